@@ -1,0 +1,1 @@
+"""Task folders, images, containers, the shell and the verifier. Knows nothing of models."""

@@ -1,0 +1,1 @@
+"""The Docker back end. It also serves Podman and remote engines."""
