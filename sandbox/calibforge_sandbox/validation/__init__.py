@@ -1,0 +1,1 @@
+"""Every check on a task that needs no model."""
