@@ -1,0 +1,1 @@
+"""CalibForge turns vague clues into solver-calibrated terminal tasks."""

@@ -1,0 +1,1 @@
+"""What a run has made, as task folders and training data."""

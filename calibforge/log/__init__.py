@@ -1,0 +1,1 @@
+"""The event log, which is the only truth about a run."""
