@@ -7,10 +7,12 @@ import shutil
 import stat
 import tarfile
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+
+import pathspec
 
 from calibforge_sandbox.errors import TaskError
 
@@ -18,6 +20,7 @@ MEGABYTE = 1 << 20
 MAX_FILES = 20_000
 PLAIN = stat.S_IFREG | 0o644
 EXECUTABLE = stat.S_IFREG | 0o755
+DIRECTORY = stat.S_IFDIR | 0o755
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,17 @@ def under(files: Files, folder: str) -> dict[str, File]:
     return {path.removeprefix(prefix): file for path, file in files.items() if path.startswith(prefix)}
 
 
-def read_folder(root: Path, max_bytes: int, keep_links_under: str = "") -> dict[str, File]:
-    """Read a tree. Links must stay inside it, and are followed except below `keep_links_under`."""
+def ignore_rules(source: str, patterns: Iterable[str]) -> pathspec.GitIgnoreSpec:
+    try:
+        return pathspec.GitIgnoreSpec.from_lines(patterns)
+    except ValueError as error:
+        raise TaskError(f"{source}: {error}") from error
+
+
+def read_folder(
+    root: Path, max_bytes: int, keep_link: Callable[[str], bool] = lambda name: False
+) -> dict[str, File]:
+    """Read a tree. Links must stay inside it, and are followed unless `keep_link` says otherwise."""
     root = root.resolve()
     entries: dict[str, tuple[Path, int]] = {}
     total = 0
@@ -68,7 +80,7 @@ def read_folder(root: Path, max_bytes: int, keep_links_under: str = "") -> dict[
         path, name = pending.pop()
         if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(root):
             raise TaskError(f"{name} links to {path.readlink()}, outside the task")
-        info = path.lstat() if keep_links_under and name.startswith(keep_links_under) else path.stat()
+        info = path.lstat() if keep_link(name) else path.stat()
         if stat.S_ISDIR(info.st_mode) and (children := list(path.iterdir())):
             pending += [(child, f"{name}/{child.name}") for child in children]
         else:
@@ -82,7 +94,7 @@ def _read_entry(name: str, path: Path, mode: int) -> File:
     if stat.S_ISLNK(mode):
         return File(os.fsencode(path.readlink()), stat.S_IFLNK | 0o777)
     if stat.S_ISDIR(mode):
-        return File(b"", stat.S_IFDIR | 0o755)
+        return File(b"", DIRECTORY)
     if not stat.S_ISREG(mode):
         raise TaskError(f"{name} is a device, pipe or socket")
     return File(path.read_bytes(), stat.S_IFREG | mode & 0o777)
@@ -146,7 +158,7 @@ def from_tar(data: bytes, max_bytes: int) -> dict[str, File]:
                 total += member.size
                 _check_size(len(files), total, max_bytes)
                 if member.isdir():
-                    files[str(path)] = File(b"", stat.S_IFDIR | 0o755)
+                    files[str(path)] = File(b"", DIRECTORY)
                 elif (member.isfile() or member.islnk()) and (content := archive.extractfile(member)):
                     total += member.islnk() * len(body := content.read())
                     files[str(path)] = File(body, EXECUTABLE if member.mode & 0o100 else PLAIN)
