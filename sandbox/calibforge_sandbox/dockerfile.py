@@ -1,17 +1,18 @@
 """Dockerfiles and build contexts, prepared for the engine's classic builder."""
 
 import io
+import json
 import posixpath
 import re
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import resources
 
-import pathspec
 from dockerfile_parse import DockerfileParser
 
 from calibforge_sandbox.errors import TaskError
-from calibforge_sandbox.files import File, Files
+from calibforge_sandbox.files import DIRECTORY, File, Files, folders_of, ignore_rules
 
 BASE_IMAGE = "calibforge-base:1"
 
@@ -21,6 +22,10 @@ _BUILDKIT_FLAG = re.compile(
     r"(?:--\S+\s+)*?(--(?:mount|chmod|link|network|security|parents|exclude|checksum))\b"
 )
 _FROM = re.compile(r"(?P<flags>(?:--\S+\s+)*)(?P<image>\S+)(?:\s+as\s+(?P<stage>\S+))?", re.IGNORECASE)
+_FLAGS = re.compile(r"(?:--\S+\s+)*")
+_COPY_FROM = re.compile(r"(?:--\S+\s+)*?--from=(?P<image>\S+)")
+_VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
+_DOCKER_HUB = re.compile(r"^(docker\.io/)?(library/)?")
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,22 @@ class Instruction:
     keyword: str
     value: str
     lines: range
+
+    @property
+    def where(self) -> str:
+        return f"Dockerfile line {self.lines.start + 1}"
+
+    @property
+    def sources(self) -> list[str]:
+        """The paths or patterns that this step takes from the build context."""
+        if self.keyword not in ("COPY", "ADD") or _COPY_FROM.match(self.value):
+            return []
+        arguments = _FLAGS.sub("", self.value, count=1)
+        try:
+            words = json.loads(arguments) if re.match(r'\[\s*"', arguments) else shlex.split(arguments)
+        except ValueError:
+            return []
+        return [str(word) for word in words[:-1]]
 
 
 def instructions(dockerfile: File) -> list[Instruction]:
@@ -48,7 +69,7 @@ def check_portable(dockerfile: File) -> None:
     for step in instructions(dockerfile):
         if step.keyword not in ("RUN", "COPY", "ADD"):
             continue
-        where = f"Dockerfile line {step.lines.start + 1}"
+        where = step.where
         if _HEREDOC.search(_QUOTED_OR_ARITHMETIC.sub("", step.value)):
             raise TaskError(
                 f"{where}: a heredoc leaves an empty file under the classic builder. "
@@ -76,39 +97,88 @@ def rewrite_bases(dockerfile: File, rewrite: Callable[[str], str], after_each: s
 
 
 def base_images(dockerfile: File) -> list[str]:
-    """The images that the Dockerfile starts from."""
+    """The images that the Dockerfile starts from, with the defaults of its ARGs filled in."""
     images: list[str] = []
 
     def note(image: str) -> str:
-        images.append(image)
+        images.append(_with_arguments(image, dockerfile))
         return image
 
     rewrite_bases(dockerfile, note)
     return images
 
 
+def _with_arguments(image: str, dockerfile: File) -> str:
+    defaults: dict[str, str] = {}
+
+    def expand(text: str) -> str:
+        return _VARIABLE.sub(lambda match: defaults.get(match[1] or match[2], match[0]), text)
+
+    for step in instructions(dockerfile):
+        if step.keyword != "ARG":
+            break
+        for name, value in re.findall(r"(\w+)=(\S*)", step.value):
+            defaults[name] = expand(value.strip("'\""))
+    return expand(image)
+
+
+def with_mirrors(dockerfile: File, mirrors: Mapping[str, str]) -> File:
+    """Map every image that FROM or `COPY --from` names."""
+
+    def rewrite(image: str) -> str:
+        name = _with_arguments(image, dockerfile)
+        return image if "$" in name else mirrored(name, mirrors)
+
+    steps = instructions(dockerfile)
+    starts = [_FROM.match(step.value) for step in steps if step.keyword == "FROM"]
+    stages = set(map(str, range(len(starts))))
+    stages |= {start["stage"].lower() for start in starts if start and start["stage"]}
+    lines = _lines(dockerfile)
+    for step in steps:
+        match = _COPY_FROM.match(step.value)
+        if step.keyword == "COPY" and match and (image := match["image"]).lower() not in stages:
+            for number in step.lines:
+                lines[number] = lines[number].replace(f"--from={image}", f"--from={rewrite(image)}")
+    return rewrite_bases(File("\n".join(lines).encode()), rewrite)
+
+
 def mirrored(image: str, mirrors: Mapping[str, str]) -> str:
     """Apply the mirror table: an exact name, or else the longest prefix that ends in `*`."""
-    if image in mirrors:
-        return mirrors[image]
-    for pattern in sorted(mirrors, key=len, reverse=True):
-        if pattern.endswith("*") and image.startswith(pattern[:-1]):
-            return mirrors[pattern].replace("*", image[len(pattern) - 1 :])
+    short = _DOCKER_HUB.sub("", image)
+    for name in (image, short, f"{short}:latest", short.removesuffix(":latest")):
+        if name in mirrors:
+            return mirrors[name]
+    # The base image is made locally, so no mirror has it unless the table names it.
+    for pattern in sorted(mirrors, key=len, reverse=True) if image != BASE_IMAGE else ():
+        for name in (short, image):
+            if pattern.endswith("*") and name.startswith(pattern[:-1]):
+                return mirrors[pattern].replace("*", name[len(pattern) - 1 :])
     return image
 
 
 def build_context(folder: Files) -> dict[str, File]:
     """What the builder may see of a folder, after its `.dockerignore`."""
-    rules = []
-    for line in map(str.strip, folder.get(".dockerignore", File(b"")).text.splitlines()):
+    source = "Dockerfile.dockerignore" if "Dockerfile.dockerignore" in folder else ".dockerignore"
+    rules: list[tuple[bool, str]] = []
+    for line in map(str.strip, folder.get(source, File(b"")).text.splitlines()):
         if line and not line.startswith("#"):
             # Unlike git's, Docker's patterns are always anchored at the root.
             pattern = posixpath.normpath(line.removeprefix("!").strip()).lstrip("/")
-            rules.append(f"{'!' * line.startswith('!')}/{pattern}")
-    ignored = pathspec.PathSpec.from_lines("gitignore", rules)
-    return {
-        name: file for name, file in folder.items() if name == "Dockerfile" or not ignored.match_file(name)
+            rules.append((not line.startswith("!"), f"/{pattern}"))
+    # Unlike git too, the last rule that matches decides, even inside an excluded folder.
+    last_first = [(excludes, ignore_rules(source, [pattern])) for excludes, pattern in reversed(rules)]
+
+    def ignored(name: str) -> bool:
+        return next((excludes for excludes, rule in last_first if rule.match_file(name)), False)
+
+    # The engine reads these two itself, and keeps them from COPY if they are ignored.
+    kept = {
+        name: file
+        for name, file in folder.items()
+        if name in ("Dockerfile", ".dockerignore") or not ignored(name)
     }
+    emptied = folders_of(folder.keys() - kept.keys()) - folders_of(kept)
+    return kept | {name: File(b"", DIRECTORY) for name in emptied if not ignored(name)}
 
 
 def needs_network(dockerfile: File) -> bool:

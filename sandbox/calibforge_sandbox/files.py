@@ -61,6 +61,11 @@ def under(files: Files, folder: str) -> dict[str, File]:
     return {path.removeprefix(prefix): file for path, file in files.items() if path.startswith(prefix)}
 
 
+def folders_of(names: Iterable[str]) -> set[str]:
+    """Every folder above one of these relative paths, `.` included."""
+    return {str(parent) for name in names for parent in PurePosixPath(name).parents} | {"."}
+
+
 def ignore_rules(source: str, patterns: Iterable[str]) -> pathspec.GitIgnoreSpec:
     try:
         return pathspec.GitIgnoreSpec.from_lines(patterns)
@@ -166,5 +171,5 @@ def from_tar(data: bytes, max_bytes: int) -> dict[str, File]:
                     raise TaskError(f"{path} is a link or special file; only regular files can be taken")
     except (tarfile.TarError, KeyError, UnicodeError) as error:
         raise TaskError(f"the files cannot be read: {error}") from error
-    parents = {str(parent) for name in files for parent in PurePosixPath(name).parents} | {"."}
+    parents = folders_of(files)
     return {name: file for name, file in files.items() if name not in parents}

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import anyio
 
 from calibforge_sandbox.backend import Backend, Image
-from calibforge_sandbox.dockerfile import build_context, check_portable, mirrored, rewrite_bases
+from calibforge_sandbox.dockerfile import build_context, check_portable, mirrored, with_mirrors
 from calibforge_sandbox.files import Files, digest, under
 from calibforge_sandbox.settings import SandboxSettings
 from calibforge_sandbox.task import Task
@@ -38,9 +38,7 @@ class ImageCache:
             return await self._backend.pull(mirrored(environment.docker_image, self._mirrors))
         context = build_context(folder)
         check_portable(context["Dockerfile"])
-        context["Dockerfile"] = rewrite_bases(
-            context["Dockerfile"], lambda name: mirrored(name, self._mirrors)
-        )
+        context["Dockerfile"] = with_mirrors(context["Dockerfile"], self._mirrors)
         async with self._builds:
             return await self._backend.build(key, context, environment.build_timeout_sec)
 

@@ -1,5 +1,6 @@
 """A task's running environment, and the pool that hands them out."""
 
+import itertools
 import os
 import re
 import shlex
@@ -16,10 +17,8 @@ from calibforge_sandbox.images import ImageCache
 from calibforge_sandbox.settings import SandboxSettings
 from calibforge_sandbox.shell import Shell
 from calibforge_sandbox.task import Task
-from calibforge_sandbox.task_config import Environment, Healthcheck, NetworkMode
+from calibforge_sandbox.task_config import HOST_VARIABLE, Environment, Healthcheck, NetworkMode
 from calibforge_sandbox.transfer import upload
-
-_HOST_VARIABLE = re.compile(r"\$\{([^}:]+)(?::-(.*))?\}")
 
 
 class Sandbox:
@@ -92,16 +91,15 @@ class Sandboxes:
             image = await self.images.get(task.name, source, under(task.files, "tests"))
         else:
             image = await self.images.get(task.name, task.config.environment, task.environment)
-        environment = environment.model_copy(
-            update={"network_mode": verifier.network_mode or environment.network_mode}
-        )
+        environment = environment.model_copy(update={"network_mode": task.config.verifier_network})
+        loose_files = {} if task.verifier_has_own_image else _loose_files(task)
         async with AsyncExitStack() as stack:
-            yield await self._start(stack, image, environment, [], {})
+            yield await self._start(stack, image, environment, [], loose_files)
 
     @asynccontextmanager
-    async def open_draft(self, *, network: bool = True) -> AsyncIterator[Sandbox]:
-        """An author's workbench on the base image. It takes no slot, as its user waits for others."""
-        environment = Environment(docker_image=BASE_IMAGE, network_mode="public" if network else "no-network")
+    async def open_draft(self, *, network: bool = True, image: str = BASE_IMAGE) -> AsyncIterator[Sandbox]:
+        """A workbench on a bare image. It takes no slot, as its user waits for others."""
+        environment = Environment(docker_image=image, network_mode="public" if network else "no-network")
         async with AsyncExitStack() as stack:
             yield await self._start(stack, await self.images.get("", environment, {}), environment, [], {})
 
@@ -109,7 +107,7 @@ class Sandboxes:
         """Expand `${VAR}` and `${VAR:-default}`, reading only the host variables that the config allows."""
         resolved = dict(variables)
         for name, value in variables.items():
-            if reference := _HOST_VARIABLE.fullmatch(value):
+            if reference := HOST_VARIABLE.fullmatch(value):
                 variable, default = reference.groups()
                 allowed = variable in self.settings.allow_env
                 if (found := os.environ.get(variable, default) if allowed else default) is None:
@@ -160,14 +158,15 @@ def _loose_files(task: Task) -> Files:
 
 
 async def _await_health(shell: Shell, check: Healthcheck) -> None:
-    grace_ends = anyio.current_time() + check.start_period_sec
-    failures = 0
-    while not (result := await shell.run(check.command, check.timeout_sec)).ok:
-        starting = anyio.current_time() < grace_ends
-        failures += not starting
-        if failures >= max(1, check.retries):
+    """Wait as long as Harbor would, but look more often: most services are up within moments."""
+    patience = check.start_period_sec + (check.retries - 1) * check.interval_sec
+    deadline = anyio.current_time() + patience
+    for attempt in itertools.count(1):
+        if (result := await shell.run(check.command, check.timeout_sec)).ok:
+            return
+        if attempt >= check.retries and anyio.current_time() >= deadline:
             raise TaskError(f"the healthcheck `{check.command}` keeps failing: {result.output[-1000:]}")
-        await anyio.sleep(min(check.start_interval_sec, 0.25) if starting else check.interval_sec)
+        await anyio.sleep(min(check.interval_sec, 0.1 * attempt))
 
 
 @asynccontextmanager

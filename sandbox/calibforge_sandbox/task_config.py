@@ -4,9 +4,21 @@ import re
 import tomllib
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from calibforge_sandbox.errors import TaskError
+
+HOST_VARIABLE = re.compile(r"\$\{([^}:]+)(?::-(.*))?\}")
+_FLAG = TypeAdapter(bool)
 
 NetworkMode = Literal["public", "no-network", "allowlist"]
 User = Annotated[str, BeforeValidator(lambda user: str(user) if isinstance(user, int) else user)]
@@ -34,6 +46,7 @@ class Environment(_Table):
     cpus: float | None = Field(None, gt=0)
     memory_mb: int | None = Field(None, gt=0)
     gpus: int | None = None
+    tpu: dict[str, Any] | None = None
     env: dict[str, str] = {}
     healthcheck: Healthcheck | None = None
     mcp_servers: list[Any] = []
@@ -44,12 +57,14 @@ class Environment(_Table):
         if not isinstance(table, dict):
             return table
         old: dict[str, Any] = {}
-        if table.get("allow_internet") is False:
+        if not _FLAG.validate_python(table.get("allow_internet", True)):
             old["network_mode"] = "no-network"
         if isinstance(memory := table.get("memory"), str):
-            if not (size := re.fullmatch(r"(\d+(?:\.\d+)?)([GMK])", memory.strip().upper())):
+            if not (size := re.fullmatch(r"(\d*\.?\d+) *([GMK])", memory.strip().upper())):
                 raise ValueError(f"memory = {memory!r} should look like '2G' or '512M'")
             old["memory_mb"] = int(float(size[1]) * {"G": 1024, "M": 1, "K": 1 / 1024}[size[2]])
+            if table.get("memory_mb", old["memory_mb"]) != old["memory_mb"]:
+                raise ValueError("memory and memory_mb disagree; keep only memory_mb")
         return old | table
 
 
@@ -66,6 +81,13 @@ class Verifier(_Table):
     network_mode: NetworkMode | None = None
     environment_mode: Literal["shared", "separate"] | None = None
     environment: Environment | None = None
+    collect: list[Any] = []
+
+    @model_validator(mode="after")
+    def _has_one_mode(self) -> Self:
+        if self.environment_mode == "shared" and self.environment:
+            raise ValueError('environment_mode = "shared" contradicts [verifier.environment]')
+        return self
 
     @property
     def separate(self) -> bool:
@@ -78,6 +100,7 @@ class Solution(_Table):
 
 class Artifact(_Table):
     source: str
+    exclude: list[str] = []
 
 
 class TaskConfig(_Table):
@@ -89,11 +112,22 @@ class TaskConfig(_Table):
     artifacts: list[str | Artifact] = []
     steps: list[Any] = []
 
+    @field_validator("artifacts")
+    @classmethod
+    def _sources_are_plain(cls, artifacts: list[str | Artifact]) -> list[str | Artifact]:
+        if any(".." in (item if isinstance(item, str) else item.source).split("/") for item in artifacts):
+            raise ValueError("a source may not contain '..'")
+        return artifacts
+
+    @property
+    def verifier_network(self) -> NetworkMode:
+        return self.verifier.network_mode or (self.verifier.environment or self.environment).network_mode
+
     @classmethod
     def parse(cls, text: str) -> Self:
         try:
             return cls.model_validate(tomllib.loads(text))
-        except tomllib.TOMLDecodeError as error:
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise TaskError(f"task.toml is not valid TOML: {error}") from error
         except ValidationError as error:
             raise TaskError(f"task.toml: {explain(error)}") from error
@@ -107,6 +141,8 @@ class TaskConfig(_Table):
             "network allowlists": "allowlist"
             in (*modes, self.agent.network_mode, self.verifier.network_mode),
             "GPU tasks": any(table.gpus for table in environments),
+            "TPU tasks": any(table.tpu for table in environments),
+            "collect hooks ([[verifier.collect]])": self.verifier.collect,
             "Windows tasks": any(table.os.lower() != "linux" for table in environments),
             "tasks with MCP servers": self.environment.mcp_servers,
         }
