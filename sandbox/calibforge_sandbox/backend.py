@@ -89,7 +89,14 @@ class Backend(Protocol):
 @asynccontextmanager
 async def open_backend(settings: SandboxSettings, owner: str) -> AsyncIterator[Backend]:
     """Connect to the configured back end. All that it creates is labelled with `owner`."""
-    from calibforge_sandbox.docker.backend import open_docker
+    opened: AbstractAsyncContextManager[Backend]
+    if settings.backend == "kubernetes":
+        from calibforge_sandbox.kubernetes.backend import open_kubernetes
 
-    async with open_docker(settings, owner) as backend:
+        opened = open_kubernetes(settings, owner)
+    else:
+        from calibforge_sandbox.docker.backend import open_docker
+
+        opened = open_docker(settings, owner)
+    async with opened as backend:
         yield backend

@@ -1,0 +1,1 @@
+"""The Kubernetes back end. Its client is an optional extra, imported only on connecting."""
