@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeVar, cast
 
@@ -47,6 +48,7 @@ class SpendRow:
     cached_tokens: int
     completion_tokens: int
     usd: float
+    last_at: float
 
 
 class LogReader:
@@ -74,6 +76,15 @@ class LogReader:
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         """Rows of any query against `schema.sql`."""
         return self._database.execute(sql, parameters).fetchall()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Queries inside see one moment of the log. Keep it brief, as checkpoints cannot pass it."""
+        self._database.execute("BEGIN")
+        try:
+            yield
+        finally:
+            self._database.rollback()
 
     def run_id(self) -> str:
         return str(self.query("SELECT id FROM run")[0][0])
