@@ -1,0 +1,1 @@
+"""Keeping repeats and benchmark leaks out of a run."""
