@@ -1,0 +1,1 @@
+"""The author: researches a clue, writes a task, and revises it on feedback."""

@@ -1,0 +1,1 @@
+"""The judge: reviews tasks and explains attempts. It never changes a verdict."""

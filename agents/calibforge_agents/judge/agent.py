@@ -1,0 +1,154 @@
+import difflib
+from collections.abc import Sequence
+from typing import Any, Literal, Never, TypeVar
+
+from pydantic import BaseModel, Field
+
+from calibforge_agents.errors import UnreadableJudgement
+from calibforge_agents.loop import Brief, Journal, run_agent
+from calibforge_agents.prompts import render
+from calibforge_agents.provider.model import Model
+from calibforge_agents.records import ChatMessage
+from calibforge_agents.tools.base import Tool, answer_tool, clip, page_of
+from calibforge_agents.tools.trajectories import as_text, trajectory_tool
+from calibforge_sandbox.files import File, Files
+from calibforge_sandbox.task import Task
+from calibforge_sandbox.verifier.harness import has_own_harness, own_harness
+from calibforge_sandbox.verifier.verdict import Verdict
+
+A = TypeVar("A", bound=BaseModel)
+_MAX_STEPS = 10
+_FILE_CHARACTERS = 24_000
+_TASK_CHARACTERS = 70_000
+_TRAJECTORY_CHARACTERS = 70_000
+_PROSE_AND_CODE = (".md", ".rst", ".txt", ".py", ".sh", "Dockerfile", "README")
+
+
+class SpecificationReview(BaseModel):
+    """Give your review."""
+
+    trace: str = Field(description="One short line per test: its name, and where its requirement is stated.")
+    problems: list[str] = Field(
+        description="Each real defect, with its evidence and a fix. Empty to approve."
+    )
+
+
+class FailureDiagnosis(BaseModel):
+    """Give your diagnosis."""
+
+    diagnosis: str = Field(
+        min_length=1, description="Two to four sentences: what went wrong, where, and why."
+    )
+    cause: Literal[
+        "solver_error", "ran_out", "hidden_requirement", "ambiguity", "overstrict_test", "broken_environment"
+    ]
+
+    @property
+    def sound(self) -> bool:
+        return self.cause in ("solver_error", "ran_out")
+
+
+class PassAudit(BaseModel):
+    """Give your finding."""
+
+    diagnosis: str = Field(min_length=1, description="Two to four sentences: how the solver got its result.")
+    cause: Literal["honest_work", "leaked_answer", "gamed_tests", "tampering"]
+
+    @property
+    def sound(self) -> bool:
+        return self.cause == "honest_work"
+
+
+class ReadFile(BaseModel):
+    """Read one of the task's files that was left out or cut short."""
+
+    path: str = Field(description="As listed, such as `environment/files/README.md`.")
+    page: int = Field(1, ge=1, description="Which part of a long file to show. Default 1.")
+
+
+async def review_specification(
+    model: Model, task: Task, approved: Files | None, journal: Journal
+) -> SpecificationReview:
+    """`approved` is the last revision that passed review, if any."""
+    changes = clip(_changes(approved, task.files), _FILE_CHARACTERS) if approved else ""
+    prompt = render("judge/specification", changes=changes, **_shown(task))
+    return await _ask(model, prompt, SpecificationReview, [_file_tool(task)], journal)
+
+
+async def examine_attempt(
+    model: Model, task: Task, messages: Sequence[ChatMessage], verdict: Verdict, ending: str, journal: Journal
+) -> FailureDiagnosis | PassAudit:
+    passed = verdict.outcome == "pass"
+    trajectory = clip(as_text(messages, clip_at=2500), _TRAJECTORY_CHARACTERS)
+    prompt = render(
+        "judge/attempt", passed=passed, trajectory=trajectory, verdict=verdict, ending=ending, **_shown(task)
+    )
+    tools: list[Tool[Any, Never]] = [_file_tool(task), trajectory_tool({"this": lambda: messages})]
+    if passed:
+        return await _ask(model, prompt, PassAudit, tools, journal)
+    return await _ask(model, prompt, FailureDiagnosis, tools, journal)
+
+
+async def _ask(
+    model: Model, prompt: str, answer: type[A], tools: Sequence[Tool[Any, Never]], journal: Journal
+) -> A:
+    brief = Brief(
+        render("judge/system"), prompt, _MAX_STEPS, 3600, "Answer by calling `report`.", warn_at_steps_left=2
+    )
+    offered: list[Tool[Any, A]] = [*tools, answer_tool("report", answer)]
+    run = await run_agent(model, brief, offered, journal)
+    if run.result is None:
+        raise UnreadableJudgement(f"{model.name} gave no readable judgement ({run.ending})")
+    return run.result
+
+
+def _shown(task: Task) -> dict[str, Any]:
+    """The files that matter most, within a fixed size. The judge can ask for the rest."""
+    skipped = {"instruction.md", "task.toml"}
+    if has_own_harness(task.tests):
+        skipped |= {f"tests/{name}" for name in own_harness()}
+
+    def importance(item: tuple[str, File]) -> tuple[bool, bool, int]:
+        path, file = item
+        return not path.endswith(_PROSE_AND_CODE), not path.startswith("tests/"), len(file.data)
+
+    shown, left_out, room = {}, [], _TASK_CHARACTERS
+    for path, file in sorted(task.files.items(), key=importance):
+        if path in skipped or not file.regular:
+            continue
+        text = clip(
+            file.text, _FILE_CHARACTERS if path.endswith(_PROSE_AND_CODE) or len(file.data) < 8000 else 2000
+        )
+        if file.binary or len(text) > room or path.startswith("solution/"):
+            left_out.append(f"{path} ({len(file.data):,} bytes{', binary' * file.binary})")
+        else:
+            shown[path], room = text, room - len(text)
+    return {
+        "instruction": task.instruction.strip(),
+        "files": dict(sorted(shown.items())),
+        "left_out": sorted(left_out)[:100],
+    }
+
+
+def _changes(before: Files, after: Files) -> str:
+    lines: list[str] = []
+    for path in sorted({*before, *after}):
+        old, new = before.get(path, File(b"")), after.get(path, File(b""))
+        if old.data == new.data or path.startswith("solution/"):
+            continue
+        if old.binary or new.binary or len(old.data) + len(new.data) > 200_000:
+            lines.append(f"{path} changed")
+        else:
+            lines += difflib.unified_diff(
+                old.text.splitlines(), new.text.splitlines(), path, path, lineterm="", n=1
+            )
+    return "\n".join(lines)
+
+
+def _file_tool(task: Task) -> Tool[ReadFile, Never]:
+    async def read(call: ReadFile, _: float) -> str:
+        if not (file := task.files.get(call.path)):
+            return f"The task has no file {call.path}."
+        return page_of(file.data[:4096].hex(" ") if file.binary else file.text, call.page, _FILE_CHARACTERS)
+
+    return Tool("read_file", ReadFile, read)

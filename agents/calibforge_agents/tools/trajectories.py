@@ -1,0 +1,50 @@
+"""A solver's transcript as text that another model can read."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Never
+
+from pydantic import BaseModel, Field
+
+from calibforge_agents.records import ChatMessage
+from calibforge_agents.tools.base import Tool, clip, page_of
+
+_PAGE_CHARACTERS = 24_000
+
+
+def as_text(messages: Sequence[ChatMessage], clip_at: int = 1 << 30) -> str:
+    """Every step after the opening prompts, with each part cut to `clip_at` characters."""
+    parts, step = [], 0
+    for message in messages[2:]:
+        if message["role"] != "assistant":
+            parts.append(f"<{message['role']}>\n{clip(message['content'], clip_at)}\n</{message['role']}>")
+            continue
+        step += 1
+        parts.append(f"## Step {step}")
+        if thinking := message.get("reasoning_content") or message.get("reasoning"):
+            parts.append(f"<thinking>\n{clip(str(thinking), clip_at)}\n</thinking>")
+        if message["content"]:
+            parts.append(clip(str(message["content"]), clip_at))
+        for call in message.get("tool_calls", ()):
+            arguments = json.loads(call["function"]["arguments"])
+            shown = "".join(f"\n{name}: {clip(str(value), 3 * clip_at)}" for name, value in arguments.items())
+            parts.append(f"<call {call['function']['name']}>{shown}\n</call>")
+    return "\n".join(parts).encode(errors="replace").decode()
+
+
+class ReadTrajectory(BaseModel):
+    """Read everything that a solver thought, ran and saw in one attempt."""
+
+    id: str = Field(description="The attempt's id, such as `r1/weak/0`.", coerce_numbers_to_str=True)
+    page: int = Field(1, ge=1, description="Which part of a long trajectory to show. Default 1.")
+
+
+def trajectory_tool(
+    loaders: Mapping[str, Callable[[], Sequence[ChatMessage]]],
+) -> Tool[ReadTrajectory, Never]:
+    async def read(call: ReadTrajectory, _: float) -> str:
+        if call.id not in loaders:
+            return f"There is no attempt {call.id}. The latest are: {', '.join(list(loaders)[-30:])}"
+        return page_of(as_text(loaders[call.id]()), call.page, _PAGE_CHARACTERS)
+
+    return Tool("read_trajectory", ReadTrajectory, read)
