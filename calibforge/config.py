@@ -1,6 +1,7 @@
 """`config.toml`: every setting, checked before any money is spent."""
 
 import difflib
+import math
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -137,6 +138,32 @@ class Config(Settings):
             raise UsageError(f"{path} is not valid TOML: {error}") from error
         except ValidationError as error:
             raise UsageError(f"{path}: {explain(error)}") from error
+
+    def with_budget(self, usd: float | None) -> Self:
+        if usd is None:
+            return self
+        if math.isnan(usd):
+            raise UsageError("--budget should be an amount in USD")
+        limits = Limits(**self.limits.model_dump(exclude_unset=True) | {"run_usd": usd})
+        return self.model_copy(update={"limits": limits})
+
+    def check_keys(self) -> None:
+        models = self.models_in_use()
+        require_keys(
+            [*((f"models.{name}", model) for name, model in models.items()), ("search", self.search)]
+        )
+
+    def check_prices(self) -> list[str]:
+        """Raise UsageError if a limit that the user set would be void. Returns warnings about the default ones."""
+        models = self.models_in_use()
+        for limit, usd in self.limits.model_dump(exclude_unset=True, exclude={"open_candidates"}).items():
+            if usd is not None and math.isfinite(usd):
+                require_prices(models, "the budget" if limit == "run_usd" else f"limits.{limit}")
+        return [
+            f"models.{name} has no price, so its calls count as free against the default spending limits"
+            for name, model in models.items()
+            if model.price is None
+        ]
 
     def solver_names(self) -> tuple[str, ...]:
         """The strategy's solvers. Under `contrastive`: the strong one, then the weak one."""

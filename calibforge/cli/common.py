@@ -36,6 +36,12 @@ run_option = click.option(
     callback=_existing_run,
     help=f"The run folder. Default: {DEFAULT_RUN}, or {DEMO_RUN} if only that exists.",
 )
+budget_option = click.option(
+    "--budget",
+    type=click.FloatRange(0, 1e12, min_open=True),
+    metavar="USD",
+    help="Stop once the run folder's total spend reaches this.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Write JSON Lines to stdout.")
 tasks_argument = click.argument(
     "tasks", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="TASK..."

@@ -52,11 +52,11 @@ class Bus:
         self._wake.set()
         return record
 
-    async def publish(self, event: AnyEvent) -> Record:
-        """Return once the event is stored and every subscriber has seen it."""
-        record = self.post(event)
+    async def publish(self, *events: AnyEvent) -> Record:
+        """Store the events in one transaction. Returns the last, once every subscriber has seen them."""
+        records = [self.post(event) for event in events]
         await self._batch.stored.wait()
-        return record
+        return records[-1]
 
     def keep(self, files: Iterable[File]) -> None:
         """Store contents no later than the next event, which can then name them by digest."""

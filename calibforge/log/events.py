@@ -17,7 +17,9 @@ Role = Literal["author", "judge", "solver", "teacher", "clues"]
 RoundOutcome = Literal["on_target", "too_easy", "too_hard", "inverted", "feedback"]
 RepairReason = Literal["invalid", "unchanged", "unsolved", "specification", "verifier", "unsubmitted"]
 RevisionReason = Literal[RepairReason, "too_easy", "too_hard", "inverted", "feedback", "unfair"]
-DiscardReason = Literal["max_rounds", "max_repairs", "author_gave_up", "candidate_budget", "faults"]
+DiscardReason = Literal[
+    "max_rounds", "max_repairs", "author_gave_up", "candidate_budget", "faults", "unusable"
+]
 Manifest = dict[str, tuple[str, int]]
 """Each file's path, with the digest of its blob and its mode."""
 
@@ -136,11 +138,17 @@ class ModelThrottled(BaseEvent):
 
 
 class ClueQueued(CandidateEvent):
-    """A clue from `add`, or one that the daemon made, waits for a free place."""
+    """A clue from `add` waits for a free place."""
 
     kind: Literal["clue_queued"] = "clue_queued"
     clue: Clue
-    generated: bool = False
+
+
+class CluesInvented(JobEvent):
+    """The daemon had a model think of clues."""
+
+    kind: Literal["clues_invented"] = "clues_invented"
+    clues: tuple[Clue, ...]
 
 
 class CandidateOpened(CandidateEvent):
@@ -189,7 +197,7 @@ class JobFaulted(JobEvent):
     """A try ended without a result, and is never a verdict. Only `counted` ones use up the retries."""
 
     kind: Literal["job_faulted"] = "job_faulted"
-    source: Literal["provider", "sandbox", "verifier", "judge", "task", "budget"]
+    source: Literal["provider", "sandbox", "verifier", "judge", "task", "budget", "interrupted"]
     cause: str
     counted: bool = True
 
@@ -316,6 +324,7 @@ AnyEvent = (
     | WorkResumed
     | ModelThrottled
     | ClueQueued
+    | CluesInvented
     | CandidateOpened
     | PolicyChanged
     | JobStarted

@@ -67,6 +67,11 @@ class Candidate:
         return [decision for decision in decisions if decision]
 
     @property
+    def draft(self) -> ev.Drafted:
+        assert self.current, "nothing has been drafted yet"
+        return self.current.draft
+
+    @property
     def finished(self) -> bool:
         return bool(self.discarded or self.distilled)
 

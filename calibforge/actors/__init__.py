@@ -1,0 +1,1 @@
+"""Actors. Each turns one command into one result event."""

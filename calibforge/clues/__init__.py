@@ -1,0 +1,1 @@
+"""Where candidates come from: files, `add`, imported tasks, and the daemon's own ideas."""

@@ -1,0 +1,1 @@
+"""`run --demo`: the real pipeline, with the models' replies scripted."""

@@ -1,0 +1,1 @@
+"""`calibforge eval`: rollouts of one model on any Harbor tasks."""

@@ -1,0 +1,1 @@
+"""The daemon: it wires actors to the round manager, and keeps work within its limits."""

@@ -1,0 +1,50 @@
+"""Taking a run folder and connecting to the engine, for the daemon and for `eval` alike."""
+
+import hashlib
+import signal
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+import anyio
+import structlog
+
+from calibforge.log.bus import Bus, open_bus
+from calibforge.log.folder import RunFolder
+from calibforge.log.reader import LogReader
+from calibforge_sandbox.sandbox import Sandboxes, open_sandboxes
+from calibforge_sandbox.settings import SandboxSettings
+
+
+@dataclass(frozen=True)
+class Session:
+    bus: Bus
+    reader: LogReader
+    sandboxes: Sandboxes
+
+
+@asynccontextmanager
+async def open_session(folder: RunFolder, settings: SandboxSettings) -> AsyncIterator[Session]:
+    async with AsyncExitStack() as stack:
+        stack.enter_context(folder.claim())
+        bus = await stack.enter_async_context(open_bus(folder))
+        reader = stack.enter_context(LogReader(folder))
+        yield Session(
+            bus, reader, await stack.enter_async_context(open_sandboxes(settings, owner_of(reader)))
+        )
+
+
+def owner_of(reader: LogReader) -> str:
+    """The label on a run's containers. A copy of the folder is another run, and must not sweep this one's."""
+    place = reader.folder.path.stat()
+    return hashlib.sha256(f"{reader.run_id()} {place.st_ino}".encode()).hexdigest()[:12]
+
+
+async def handle_signals(drain: Callable[[], None], abort: anyio.CancelScope) -> None:
+    """The first signal lets running jobs finish. The second cancels them."""
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        await anext(signals)
+        structlog.get_logger().info("finishing the running jobs; signal again to stop at once")
+        drain()
+        async for _ in signals:
+            abort.cancel()
