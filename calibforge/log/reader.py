@@ -96,19 +96,18 @@ class LogReader:
         self, after: int = 0, *, candidate: str | None = None, kinds: Collection[str] = (), limit: int = _PAGE
     ) -> list[Record]:
         """Up to `limit` records with `seq > after`, in order."""
-        where, parameters = "seq > ?", cast(list[object], [after])
-        if candidate is not None:
-            where += " AND candidate = ?"
-            parameters.append(candidate)
-        if kinds:
-            where += f" AND kind IN ({', '.join('?' * len(kinds))})"
-            parameters += kinds
-        index = "INDEXED BY events_by_candidate" if candidate is not None else ""
-        seqs = f"SELECT seq FROM events {index} WHERE {where} ORDER BY seq LIMIT ?"
+        matching, parameters = _matching(after, candidate, kinds)
+        seqs = f"{matching} ORDER BY seq LIMIT ?"
         rows = self.query(
             f"SELECT seq, at, kind, body FROM events WHERE seq IN ({seqs}) ORDER BY seq", [*parameters, limit]
         )
         return [Record(seq, at, KINDS[kind].model_validate_json(body)) for seq, at, kind, body in rows]
+
+    def before_last(self, count: int, *, candidate: str | None = None, kinds: Collection[str] = ()) -> int:
+        """The `after` that leaves the last `count` matching records."""
+        matching, parameters = _matching(0, candidate, kinds)
+        rows = self.query(f"{matching} ORDER BY seq DESC LIMIT 1 OFFSET ?", [*parameters, count])
+        return int(rows[0][0]) if rows else 0
 
     def records(
         self, after: int = 0, *, candidate: str | None = None, kinds: Collection[str] = ()
@@ -132,9 +131,10 @@ class LogReader:
         """A candidate's history, without its transcripts and per-call spend."""
         return list(self.records(candidate=candidate, kinds=MILESTONE_KINDS))
 
-    def transcript(self, candidate: str | None, attempt: int) -> list[ChatMessage]:
+    def transcript(self, candidate: str | None, attempt: int, skip: int = 0) -> list[ChatMessage]:
         sql = "SELECT body FROM events WHERE candidate IS ? AND kind = 'message' AND attempt = ? ORDER BY seq"
-        return [json.loads(body)["message"] for (body,) in self.query(sql, [candidate, attempt])]
+        rows = self.query(f"{sql} LIMIT -1 OFFSET ?", [candidate, attempt, skip])
+        return [json.loads(body)["message"] for (body,) in rows]
 
     def blob(self, digest: str) -> bytes:
         return bytes(self.query("SELECT data FROM blobs WHERE digest = ?", [digest])[0][0])
@@ -149,3 +149,15 @@ class LogReader:
     def spend(self, candidate: str | None = None) -> list[SpendRow]:
         where, parameters = ("", []) if candidate is None else ("WHERE candidate = ?", [candidate])
         return [SpendRow(*row) for row in self.query(f"SELECT * FROM spend {where}", parameters)]
+
+
+def _matching(after: int, candidate: str | None, kinds: Collection[str]) -> tuple[str, list[object]]:
+    where, parameters = "seq > ?", cast(list[object], [after])
+    if candidate is not None:
+        where += " AND candidate = ?"
+        parameters.append(candidate)
+    if kinds:
+        where += f" AND kind IN ({', '.join('?' * len(kinds))})"
+        parameters += kinds
+    index = "INDEXED BY events_by_candidate" if candidate is not None else ""
+    return f"SELECT seq FROM events {index} WHERE {where}", parameters

@@ -147,7 +147,9 @@ CREATE TABLE faults (
 
 CREATE TRIGGER on_fault AFTER INSERT ON events WHEN new.kind = 'job_faulted' BEGIN
     INSERT INTO faults VALUES (
-        coalesce((SELECT json_extract(body, '$.model') FROM events WHERE seq = new.attempt), ''),
+        coalesce((
+            SELECT json_extract(body, '$.model') FROM events WHERE seq = new.attempt AND kind = 'job_started'
+        ), ''),
         json_extract(new.body, '$.source'), 1, new.at, json_extract(new.body, '$.cause')
     ) ON CONFLICT (model, source) DO UPDATE SET
         count = count + 1, last_at = excluded.last_at, last_cause = excluded.last_cause;

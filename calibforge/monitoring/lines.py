@@ -84,7 +84,11 @@ def _sentence(event: ev.AnyEvent) -> str:
             state = "is throttled to" if event.concurrency < event.configured else "is back at"
             return f"{event.model} {state} {event.concurrency} of {event.configured} calls at once"
         case ev.ClueQueued():
-            return f"clue {'generated' if event.generated else 'queued'}: {event.clue.text}"
+            return f"clue queued: {event.clue.text}"
+        case ev.CluesInvented():
+            return _because(
+                f"invented {words.counted(len(event.clues), 'clue')}", "; ".join(c.text for c in event.clues)
+            )
         case ev.CandidateOpened():
             return f"{'imported' if event.imported else 'opened'}: {event.clue.text}"
         case ev.PolicyChanged():

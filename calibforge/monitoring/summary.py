@@ -135,7 +135,7 @@ def _summarise(reader: LogReader, in_use: bool) -> Summary:
         usd_by_role={role: usd for role, usd, _ in spend},
         first_rounds=_counts(reader, "outcome, count(*) FROM rounds WHERE round = 1"),
         drop_reasons=_counts(reader, "reason, count(*) FROM candidates WHERE status = 'discarded'"),
-        faults=_counts(reader, "source, sum(count) FROM faults"),
+        faults=_counts(reader, "source, sum(count) FROM faults WHERE source != 'interrupted'"),
         models=model_health(reader, started.models, started_seq if alive else None, pauses),
         solver_gap=measure_gap(reader, started.policy),
     )

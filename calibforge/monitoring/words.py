@@ -24,6 +24,7 @@ REASONS = {
     "author_gave_up": "the author gave up",
     "candidate_budget": "over the candidate budget",
     "faults": "repeated faults",
+    "unusable": "the task cannot be used",
 }
 STOP_REASONS = {
     "target": "the target was reached",

@@ -1,0 +1,105 @@
+"""Stories and transcripts as coloured lines. Text is never parsed as markup, and controls show as escapes."""
+
+import textwrap
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from calibforge.monitoring import words
+from calibforge.monitoring.story import Chapter, Rollout, Story
+from calibforge.monitoring.transcript import passages
+from calibforge.terminal import printable
+from calibforge_agents.records import ChatMessage
+
+DIFF_LINES = 60
+"""Of each file, unless the user asks for all."""
+OUTCOME_STYLES = {
+    **dict.fromkeys(["pass", "on_target", "retained"], "green"),
+    **dict.fromkeys(["fail", "too_hard", "discarded"], "red"),
+    **dict.fromkeys(["fault", "too_easy"], "yellow"),
+    "inverted": "magenta",
+}
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "…": "dim"}
+_PASSAGE_STYLES = {
+    "prompt": "dim",
+    "thought": "dim italic",
+    "speech": "italic",
+    "call": "bold cyan",
+    "output": "",
+}
+
+
+def _block(text: str, width: int, indent: int = 0, style: str = "", label: str = "") -> Iterator[Text]:
+    """Wrapped prose. Every line is indented, so that none can pose as a heading of ours."""
+    lead, room = label.ljust(indent), max(20, width - indent)
+    for paragraph in printable(text).expandtabs(4).splitlines():
+        for line in (
+            textwrap.wrap(paragraph, room, break_on_hyphens=False) if len(paragraph) > room else [paragraph]
+        ):
+            yield Text.assemble((lead, "dim"), (line, style))
+            lead = " " * indent
+
+
+def story_lines(story: Story, width: int) -> Iterator[Text]:
+    status_style = f"bold {OUTCOME_STYLES.get(story.status, '')}"
+    yield Text.assemble((printable(story.id), "bold"), "  ", (story.status, status_style))
+    if story.demo:
+        yield Text.styled(words.DEMO_NOTICE, "yellow")
+    sources = [f"{source['title']} <{source['url']}>".strip() for source in story.sources]
+    for label, text in [
+        ("Clue", story.clue),
+        ("Domain", story.domain or ""),
+        ("Tags", ", ".join(story.tags)),
+        ("Cost", words.money(story.usd)),
+        ("Sources", "\n".join(sources)),
+    ]:
+        yield from _block(text, width, 9, label=label)
+    for chapter in story.revisions:
+        yield Text()
+        yield from _chapter_lines(chapter, width)
+    if story.why:
+        yield Text()
+        yield from _block(story.why, width, 9, status_style, "Result")
+
+
+def _chapter_lines(chapter: Chapter, width: int) -> Iterator[Text]:
+    yield Text.styled(f"Revision {chapter.revision}", "bold underline")
+    yield from _block(chapter.note, width, 2, "italic")
+    for change in chapter.changes:
+        yield from _block(f"{change.path} ({change.status}, {change.summary})", width, 2, "bold")
+        for line in printable(change.diff).splitlines():
+            yield Text.assemble("    ", (line, _DIFF_STYLES.get(line[:1], "")))
+    for problem in [*chapter.problems, *chapter.incidents]:
+        yield from _block(problem, width, 4, "yellow", "  !")
+    for rollout in chapter.rollouts:
+        yield from _rollout_lines(rollout, width)
+    if chapter.outcome:
+        result = f"Round {chapter.round}: {words.spaced(chapter.outcome)} ({chapter.scores})"
+        yield from _block(result, width, 2, f"bold {OUTCOME_STYLES.get(chapter.outcome, '')}")
+    if chapter.sent_back:
+        yield from _block(f"Back to the author: {chapter.sent_back}", width, 2)
+
+
+def _rollout_lines(rollout: Rollout, width: int) -> Iterator[Text]:
+    who = printable(f"  {rollout.role} {rollout.model} #{rollout.sample} ")
+    result = (rollout.result, OUTCOME_STYLES[rollout.outcome])
+    yield Text.assemble(who, result, (f"  attempt {rollout.attempt}", "dim"))
+    for label, text in [
+        ("failed", ", ".join(rollout.failed_tests)),
+        ("cheats", "\n".join(rollout.cheats)),
+        ("it said", rollout.self_assessment),
+        ("diagnosis" if rollout.sound else "unsound", rollout.diagnosis),
+    ]:
+        yield from _block(text, width, 15, label=f"    {label}")
+
+
+def message_lines(message: ChatMessage, max_lines: int | None = None) -> Iterator[Text]:
+    """A passage of more than `max_lines` keeps both of its ends."""
+    for passage in passages(message):
+        lines = printable(passage.text).expandtabs(4).rstrip().splitlines()
+        if max_lines and len(lines) > max_lines + 1:
+            half = max_lines // 2
+            lines[half:-half] = [f"… {len(lines) - 2 * half:,} more lines"]
+        gutter = "│ " if passage.kind in ("output", "prompt") else ""
+        for line in lines:
+            yield Text.assemble((gutter, "dim"), (line, _PASSAGE_STYLES[passage.kind]))
