@@ -1,9 +1,8 @@
 """A persistent shell over one open stream. The other half is `supervisor.sh`."""
 
+import re
 import secrets
-import shlex
-import string
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
@@ -14,11 +13,19 @@ from calibforge_sandbox.backend import STDOUT, Container, Stream
 from calibforge_sandbox.errors import SandboxError
 
 OUTPUT_LIMIT = 32_000
-_MAX_STATE_BYTES = 1 << 20
+_MAX_RECORD_BYTES = 1 << 20
 _KILLED = 137
 _TERM_GRACE_SECONDS = 1
-_ANSWER_SECONDS = 10
+_ANSWER_SECONDS = 5
 _START_SECONDS = 120
+_RESTARTS = 3
+_CLEARED = b"[The process table was full, so all background processes were killed.]\n"
+# Complaints of the container runtime, other than about files that a command could have damaged.
+_RUNTIME_TROUBLE = re.compile(r"(OCI runtime|crun|runc)(?!.*(bash|find user))", re.DOTALL)
+
+
+class _NoShell(SandboxError):
+    """The container runs, but bash does not run in it."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +55,8 @@ class Result:
 class _Exchange:
     """All that has come back for one request. Memory stays within `limit`."""
 
-    id: bytes
     limit: int
+    id: bytes = field(default_factory=lambda: secrets.token_hex(12).encode())
     head: bytearray = field(default_factory=bytearray)
     tail: bytearray = field(default_factory=bytearray)
     omitted: int = 0
@@ -57,16 +64,28 @@ class _Exchange:
     control: bytearray = field(default_factory=bytearray)
     output_ended: bool = False
 
+    @property
+    def over(self) -> bool:
+        done = self.records.get(b"done")
+        return done is not None and (self.output_ended or done.endswith(b"lost"))
+
+    @property
+    def group(self) -> int | None:
+        """The command's process group, once it has started."""
+        number = self.records.get(b"started", b"").partition(b" ")[0]
+        return int(number) if number.isdigit() else None
+
     def add_output(self, data: bytes) -> None:
         if self.output_ended:
             return
-        # The id ends the output, and may be split across two reads.
-        searched = max(0, len(self.tail) - len(self.id))
+        # No variable can hold a NUL, so listing them cannot print the mark. It may be split across reads.
+        mark = b"\0" + self.id
+        searched = max(0, len(self.tail) - len(mark))
         self.tail += data
-        if (end := self.tail.find(self.id, searched)) >= 0:
+        if (end := self.tail.find(mark, searched)) >= 0:
             del self.tail[end:]
             self.output_ended = True
-        self.settle(hold_back=0 if self.output_ended else len(self.id))
+        self.settle(hold_back=0 if self.output_ended else len(mark))
 
     def settle(self, hold_back: int) -> None:
         moved = max(0, min(self.limit // 2 - len(self.head), len(self.tail) - hold_back))
@@ -80,18 +99,17 @@ class _Exchange:
         for piece in complete:
             sender, _, record = bytes(self.control + piece).partition(b" ")
             kind, _, value = record.partition(b" ")
-            if sender == self.id and len(self.control) < _MAX_STATE_BYTES:
+            if sender == self.id and len(self.control) < _MAX_RECORD_BYTES:
                 self.records[kind] = value
             self.control.clear()
-        if len(self.control) < _MAX_STATE_BYTES:
+        if len(self.control) < _MAX_RECORD_BYTES:
             self.control += rest
 
 
 @cache
 def _supervisor() -> bytes:
     script = files(__package__).joinpath("supervisor.sh").read_text()
-    variables = " ".join(f'"${{!{letter}@}}"' for letter in string.ascii_letters + "_")
-    return script.replace("@VARIABLES@", variables).encode()
+    return re.sub(r"(?m)^ +|^#.*", "", script).encode()
 
 
 def quote(data: bytes) -> bytes:
@@ -110,35 +128,36 @@ class Shell:
     def __init__(self, container: Container, user: str, workdir: str | None) -> None:
         self._container = container
         self._user = user
-        self._enter_workdir = f"cd -- {shlex.quote(workdir)}\n".encode() if workdir else b""
+        self._workdir = workdir or ""
+        self._state_name = f"shell-{secrets.token_hex(4)}"
         self._connection = AsyncExitStack()
-        self._initial_state = self._state = b""
+        self._turn = anyio.Lock(fast_acquire=True)
         self._needs_new_pipe = False
         self.own_groups: list[int] = []
         """The process groups that belong to the shell itself, not to any command."""
+        self.left_running: dict[int, bytes] = {}
+        """The remembered commands that left processes behind, by process group."""
+        self.wrecked = False
+        """Whether commands have damaged the sandbox so badly that bash no longer starts."""
 
     async def open(self) -> None:
         await self.aclose()
-        argv = [
-            "bash",
-            "-c",
-            f'LC_ALL=C read -rN {len(_supervisor())} __cf_request; eval "$__cf_request"',
-            "bash",
-        ]
-        self._stream = await self._connection.enter_async_context(self._container.exec(argv, self._user))
+        bootstrap = f'LC_ALL=C read -rN {len(_supervisor())} __cf_request; eval "$__cf_request"'
+        arguments = [self._state_name, "restarted" if self.own_groups else "", self._workdir]
+        self._stream = await self._connection.enter_async_context(
+            self._container.exec(["bash", "-c", bootstrap, "bash", *arguments], self._user)
+        )
         await self._stream.send(_supervisor())
-        hello = _Exchange(b"hello", 2000)
-        with anyio.move_on_after(_START_SECONDS):
+        hello = _Exchange(2000, b"hello")
+        with anyio.move_on_after(_START_SECONDS) as wait:
             while b"done" not in hello.records and await self._receive(hello):
                 pass
         if b"done" not in hello.records:
             said = (hello.head + hello.tail + hello.control).decode(errors="replace").strip()
-            raise SandboxError(
-                f"the sandbox's shell did not start (the image needs bash 4.1 or later): {said}"
-            )
+            kind = SandboxError if wait.cancelled_caught or _RUNTIME_TROUBLE.search(said) else _NoShell
+            raise kind(f"the sandbox's shell did not start (the image needs bash 4.1 or later): {said}")
         self.own_groups.append(int(hello.records[b"done"]))
-        self._initial_state = hello.records[b"state"] + self._enter_workdir
-        self._needs_new_pipe = False
+        self._needs_new_pipe = self.wrecked = False
 
     async def aclose(self) -> None:
         await self._connection.aclose()
@@ -149,65 +168,91 @@ class Shell:
         """Run `command`, keeping both ends of its output, `limit` bytes in all.
 
         With `remember`, it starts from the directory, variables and functions that the last such
-        command left; otherwise from the image's. After a timeout its processes are dead.
+        command left; otherwise from the image's. After a timeout or cancellation its processes are dead.
         """
         script = command if isinstance(command, bytes) else command.encode(errors="replace")
-        exchange = _Exchange(secrets.token_hex(12).encode(), limit)
-        request = b'__cf_id=%s __cf_remember=%s __cf_state=%s __cf_command=%s; eval "$__cf_launch"' % (
+        exchange = _Exchange(limit)
+        request = b'__cf_id=%s __cf_remember=%s __cf_command=%s; eval "$__cf_launch"' % (
             exchange.id,
             b"1" * remember,
-            quote((remember and self._state) or self._initial_state),
             quote(script.replace(b"\0", b"")),
         )
-        with anyio.move_on_after(timeout) as deadline:
-            await self._launch(request, exchange)
-        if b"done" not in exchange.records or not exchange.output_ended:
-            await self._abort(exchange)
-        if remember:
-            self._state = exchange.records.get(b"state", self._state)
-        code, _, left = exchange.records.get(b"done", b"").partition(b" ")
-        self._needs_new_pipe |= bool(left)
+        async with self._turn:
+            try:
+                timed_out = await self._execute(request, exchange, timeout)
+            except anyio.get_cancelled_exc_class():
+                with anyio.move_on_after(3 * _ANSWER_SECONDS, shield=True), suppress(SandboxError):
+                    await self._kill(exchange)
+                raise
+            except _NoShell as error:
+                self.wrecked = True
+                return Result(str(error).encode(), b"", 0, 127)
+        code, *remarks = exchange.records.get(b"done", b"").split(b" ")
+        self._needs_new_pipe |= bool(remarks)
+        if remember and remarks and (group := exchange.group):
+            self.left_running[group] = script
         exchange.settle(hold_back=0)
-        return Result(
-            bytes(exchange.head),
-            bytes(exchange.tail),
-            exchange.omitted,
-            int(code) if code.isdigit() else _KILLED,
-            deadline.cancelled_caught,
-        )
+        notice = _CLEARED if remember and b"cleared" in exchange.records else b""
+        exit_code = int(code) if code.isdigit() else _KILLED
+        return Result(notice + exchange.head, bytes(exchange.tail), exchange.omitted, exit_code, timed_out)
 
-    async def _launch(self, request: bytes, exchange: _Exchange) -> None:
-        new_pipe = b'eval "$__cf_new_pipe"; ' * self._needs_new_pipe
-        self._needs_new_pipe = False
-        await self._request(new_pipe + request)
-        if not await self._collect(exchange) and not exchange.records:
-            # Something killed the shell while it was idle, so this command has not run yet.
-            await self.open()
-            await self._request(request)
-            await self._collect(exchange)
+    async def _execute(self, request: bytes, exchange: _Exchange, timeout: float) -> bool:
+        """True if the command overran."""
+        if self.wrecked:
+            await self._restart()
+        with anyio.move_on_after(timeout) as deadline:
+            new_pipe, self._needs_new_pipe = b'eval "$__cf_new_pipe"; ' * self._needs_new_pipe, False
+            await self._request(new_pipe + request)
+            if not await self._collect(exchange) and not exchange.records:
+                # Something killed the shell while it was idle, so this command has not run yet.
+                await self._restart()
+                await self._request(request)
+                await self._collect(exchange)
+        if not exchange.over:
+            with anyio.move_on_after(_TERM_GRACE_SECONDS):
+                await self._signal(exchange, b"TERM")
+                await self._collect(exchange)
+            await self._kill(exchange)
+        return deadline.cancelled_caught
 
-    async def _abort(self, exchange: _Exchange) -> None:
-        """End a command that overran or lost its shell, and leave a working shell behind."""
-        with anyio.move_on_after(_TERM_GRACE_SECONDS):
-            await self._signal(exchange, "TERM")
-            await self._collect(exchange)
+    async def _kill(self, exchange: _Exchange) -> None:
+        """End a command for certain, and leave a working shell behind."""
+        self._needs_new_pipe = True
         with anyio.move_on_after(_ANSWER_SECONDS):
-            await self._signal(exchange, "KILL")
+            while not exchange.group and not exchange.over and await self._receive(exchange):
+                pass
+            await self._signal(exchange, b"KILL")
             if await self._collect(exchange) and await self._acknowledged():
                 return
-        await self.open()
-        await self._signal(exchange, "KILL")
+        await self._restart()
+        await self._signal(exchange, b"KILL")
+        with anyio.move_on_after(_ANSWER_SECONDS):
+            await self._acknowledged()
 
-    async def _signal(self, exchange: _Exchange, name: str) -> None:
-        if (group := exchange.records.get(b"started", b"")).isdigit():
-            forget = b"__cf_marked= " * (name == "TERM")
+    async def _restart(self) -> None:
+        # A container on its way out also fails to start bash. By the last try its engine says so.
+        for tries_left in reversed(range(_RESTARTS)):
+            try:
+                await self.open()
+                break
+            except _NoShell:
+                if not tries_left:
+                    raise
+                await anyio.sleep(0.5)
+        # The old supervisor may only be stopped. Its group holds the readers of services' output.
+        await self._request(b"kill -9 %d; kill -CONT -- -%d" % (self.own_groups[-2], self.own_groups[-2]))
+
+    async def _signal(self, exchange: _Exchange, name: bytes) -> None:
+        if exchange.group:
+            before = exchange.records[b"started"].partition(b" ")[2]
             await self._request(
-                b'%s__cf_group=%s __cf_signal_name=%s; eval "$__cf_signal"' % (forget, group, name.encode())
+                b'__cf_group=%d __cf_before=%s __cf_signal_name=%s; eval "$__cf_signal"'
+                % (exchange.group, quote(before), name)
             )
 
     async def _acknowledged(self) -> bool:
         """Wait until the supervisor has worked through every request so far."""
-        ping = _Exchange(secrets.token_hex(12).encode(), 0, output_ended=True)
+        ping = _Exchange(0, output_ended=True)
         await self._request(b'printf "\\0%s done \\0" >&200' % ping.id)
         return await self._collect(ping)
 
@@ -216,7 +261,7 @@ class Shell:
 
     async def _collect(self, exchange: _Exchange) -> bool:
         """Read until the command is over. False means that the shell was killed first."""
-        while not (exchange.output_ended and b"done" in exchange.records):
+        while not exchange.over:
             if not await self._receive(exchange):
                 return False
         return True

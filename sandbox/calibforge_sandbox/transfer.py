@@ -32,16 +32,20 @@ async def read_file(shell: Shell, path: str, max_bytes: int) -> bytes:
 async def write_file(shell: Shell, path: str, data: bytes) -> None:
     """Write in place, so that an existing file keeps its owner and mode."""
     folder = quote(os.fsencode(posixpath.dirname(path) or "."))
-    await _run_all(shell, [b"[[ -d %s ]] || mkdir -p -- %s" % (folder, folder), *_writes(path, data)], path)
+    name = quote(os.fsencode(path))
+    # Opening a named pipe would block.
+    is_writable = b"[[ -f %s || ! -e %s ]] || ! echo not a regular file" % (name, name)
+    make_folder = b"[[ -d %s ]] || mkdir -p -- %s" % (folder, folder)
+    await _run_all(shell, [is_writable, make_folder, *_writes(path, data)], path)
 
 
-async def upload(shell: Shell, files: Files, folder: str, *, replace: bool = False) -> None:
-    """Put `files` in `folder`; with `replace`, as its only content."""
+async def upload(shell: Shell, files: Files, folder: str, *, replace: bool = False, then: str = "") -> None:
+    """Put `files` in `folder`; with `replace`, as its only content. `then` is a command to finish with."""
     paths = {posixpath.join(folder, name): file for name, file in files.items()}
     folders = {path if stat.S_ISDIR(file.mode) else posixpath.dirname(path) for path, file in paths.items()}
-    steps = [_for_paths(b"rm -rf", [folder])] * replace + [
-        _for_paths(b"mkdir -p", sorted({folder, *folders}))
-    ]
+    name = quote(os.fsencode(folder))
+    steps = [b"[[ ! -e %s && ! -L %s ]] || rm -rf -- %s" % (name, name, name)] if replace else []
+    steps.append(_for_paths(b"mkdir -p", sorted({folder, *folders})))
     runnable = []
     for path, file in paths.items():
         if file.regular:
@@ -49,18 +53,23 @@ async def upload(shell: Shell, files: Files, folder: str, *, replace: bool = Fal
             runnable += [path] * bool(file.mode & 0o100)
         elif stat.S_ISLNK(file.mode):
             steps.append(_for_paths(b"ln -sf", [os.fsdecode(file.data), path]))
-    await _run_all(shell, steps + [_for_paths(b"chmod +x", runnable)] * bool(runnable), folder)
+    # In batches, because the arguments of one program are limited.
+    steps += [
+        _for_paths(b"chmod +x", runnable[start : start + 500]) for start in range(0, len(runnable), 500)
+    ]
+    await _run_all(shell, [*steps, then.encode() or b":"], folder)
 
 
 async def download(shell: Shell, folder: str, max_bytes: int, *, tar_arguments: str = ".") -> dict[str, File]:
     """Take regular files out of the sandbox. Raises TaskError for links and past `max_bytes`."""
     archive_limit = max_bytes + 32 * MEGABYTE
-    command = (
-        f"cd -- {shlex.quote(folder)} && tar -cf - {tar_arguments} 2>/dev/null | head -c {archive_limit}"
-    )
+    archive = f"tar -cf - {tar_arguments} 2>/dev/null | head -c {archive_limit}"
+    command = f"cd -- {shlex.quote(folder)} && hash tar && {archive}"
     result = await shell.run(command, 600, limit=archive_limit)
     if not result.ok:
         raise TransferError(f"cannot read {folder}: {result.output[-300:].strip()}")
+    if len(result.data) == archive_limit:
+        raise TransferError(f"the files in {folder} exceed the limit of {max_bytes // MEGABYTE} MB")
     return from_tar(result.data, max_bytes)
 
 

@@ -6,7 +6,11 @@ from calibforge_sandbox.dockerfile import BASE_IMAGE
 from calibforge_sandbox.verifier.grading import open_attempt
 from tests.tasks import make_task
 
-SERVE = "python3 -m http.server 8000 --bind 127.0.0.1"
+# `http.server` itself would first look up its own name.
+SERVE = (
+    "python3 -c 'import http.server as h, socketserver as s;"
+    ' s.TCPServer(("127.0.0.1", 8000), h.SimpleHTTPRequestHandler).serve_forever()\''
+)
 FETCH = "curl -s -o /dev/null -w '%{http_code}' --retry 30 --retry-delay 1 --retry-connrefused 127.0.0.1:8000"
 
 

@@ -49,7 +49,8 @@ async def exec_stream(
     container: DockerContainer, argv: Sequence[str], user: str
 ) -> AsyncIterator[ExecStream]:
     with engine_errors("opening a shell"), anyio.fail_after(_API_SECONDS):
-        process = await container.exec(argv, stdin=True, user=user)
+        # The image's working directory may have been deleted by now.
+        process = await container.exec(argv, stdin=True, user=user, workdir="/")
         raw = await process.start().__aenter__()
     try:
         yield ExecStream(process, raw)

@@ -1,6 +1,5 @@
 """Building, pulling and inspecting images on a Docker engine."""
 
-import json
 import re
 from collections import deque
 from collections.abc import Mapping
@@ -112,7 +111,7 @@ async def _remove_if_unnamed(engine: Engine, image_id: str) -> None:
 async def labelled_tags(engine: Engine, label: str) -> list[str]:
     """The tags of the images with this label, after removing those that have none."""
     with engine_errors("listing images"):
-        images = await engine.client.images.list(filters=json.dumps({"label": [label]}))
+        images = await engine.client.images.list(filters={"label": [label]})
     for image in images:
         if not set(image.get("RepoTags") or ()) - {"<none>:<none>"}:
             await remove_image(engine, image["Id"])

@@ -7,16 +7,17 @@ import pytest
 from calibforge_sandbox.shell import OUTPUT_LIMIT
 from calibforge_sandbox.transfer import read_file
 from tests.sandbox.support import FETCH, SERVE, built_task, output, say
+from tests.tasks import BUILT, PREBUILT, make_task
 
+GIVEN = 'env = { FROM_IMAGE = "yes" }\n'
+WRAPPER = 'ENTRYPOINT ["bash", "-c", "touch /tmp/entered; exec \\"$@\\"", "-"]'
+ONE_SHOT = 'ENTRYPOINT ["bash", "-c", "touch /tmp/entered"]'
 IMAGES = {
-    "root": ((), "0"),
-    "root with an entrypoint": (
-        ('ENTRYPOINT ["bash", "-c", "touch /tmp/entered; exec \\"$@\\"", "-"]',),
-        "0",
-    ),
-    "not root": (("USER nobody",), "65534"),
-    "not root with an entrypoint that ends": (
-        ("USER 1234", 'ENTRYPOINT ["bash", "-c", "touch /tmp/entered"]'),
+    "root": (make_task({"task.toml": PREBUILT + GIVEN}), "0"),
+    "not root": (make_task({"task.toml": PREBUILT + GIVEN + '[agent]\nuser = "nobody"\n'}), "65534"),
+    "root with an entrypoint": (built_task(WRAPPER, changes={"task.toml": BUILT + GIVEN}), "0"),
+    "not root with an entrypoint": (
+        built_task("USER 1234", ONE_SHOT, changes={"task.toml": BUILT + GIVEN}),
         "1234",
     ),
 }
@@ -24,9 +25,9 @@ IMAGES = {
 
 @pytest.mark.parametrize("image", IMAGES)
 async def test_state_persists_on_any_image(sandboxes, image):
-    steps, uid = IMAGES[image]
-    async with sandboxes.open(built_task("ENV FROM_IMAGE=yes", *steps)) as sandbox:
-        shell = await sandbox.shell()
+    task, uid = IMAGES[image]
+    async with sandboxes.open(task) as sandbox:
+        shell = await sandbox.shell(task.config.agent.user)
         assert await output(shell, "echo $(id -u) $PWD $FROM_IMAGE") == f"{uid} /app yes"
         await output(
             shell, "cd /tmp; export A=$'x\\n\"é'; b=(1 '2 3'); f() { echo f$1; }; unset FROM_IMAGE; umask 077"
