@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 
 from calibforge.errors import UsageError
 from calibforge.log.events import Clue
@@ -18,7 +18,7 @@ from calibforge_sandbox.files import MEGABYTE
 MAX_CLUE_CHARACTERS = 4000
 MAX_FILE_BYTES = 32 * MEGABYTE
 
-# Each part of a clue, with the names that its column or key may have, best first.
+# Each part of a clue, with the names that its column or key may have.
 _PARTS = {
     "text": ("clue", "clue text", "text", "idea", "prompt", "description", "task", "topic"),
     "domain": ("domain", "category", "area"),
@@ -28,7 +28,7 @@ _PARTS = {
 _NAMES = {name for names in _PARTS.values() for name in names}
 _EXPECTED = "clue, domain, capability or tool"
 _HEADER_WITHIN_ROWS = 30
-_COMMENT = re.compile(r"\s*(#|//|[-=*_]{3,}\s*$)")
+_COMMENT = re.compile(r"\s*(#|//|```|[-=*_]{3,}\s*$)")
 _BULLET = re.compile(r"\s*(?:[-*+•‣◦▪·\u2013—]|\(?\d{1,6}[.)])(?:\s+|$)(?:\[[ xX]\]\s+)?")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\u00ad\x1a"))
 
@@ -84,10 +84,10 @@ def _read_text(path: Path) -> str:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
     if len(data) > MAX_FILE_BYTES:
         raise UsageError(f"{path} is larger than the limit of {MAX_FILE_BYTES // MEGABYTE} MB")
-    text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None or "\0" in str(text):
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise UsageError(f"{path} is not text; save it as plain text, CSV or JSON Lines, in UTF-8")
-    return re.sub(r"\r+\n?", lambda end: "\n" if end[0][-1] == "\n" else "\n" * len(end[0]), str(text))
+    return re.sub(r"\r\n?", "\n", text)
 
 
 def _tidy(text: str) -> str:
@@ -115,22 +115,24 @@ def _assemble(line: int, fields: list[tuple[str, object]]) -> Clue:
     """Join the fields in the paper's form: `data processing; binary parsing, data recovery; xxd`."""
     if not any(name in _NAMES for name, _ in fields):
         raise _BadLine(line, f"no key is named {_EXPECTED}")
-    text, domain, *hints = (_part(line, fields, names) for names in _PARTS.values())
+    texts, domains, *hints = (_values(line, fields, names) for names in _PARTS.values())
+    domain = next(filter(_known_domain, domains), ", ".join(domains))
+    parts = [*(texts or [domain]), *(", ".join(hint) for hint in hints)]
     try:
-        return make_clue("; ".join(filter(None, [text or domain, *hints])), domain if text else None)
+        return make_clue("; ".join(filter(None, parts)), domain if texts else None)
     except UsageError as error:
         raise _BadLine(line, str(error)) from error
 
 
-def _part(line: int, fields: list[tuple[str, object]], names: Iterable[str]) -> str:
-    texts = []
+def _values(line: int, fields: list[tuple[str, object]], names: Iterable[str]) -> list[str]:
+    texts: list[str] = []
     for name in names:
         for value in (value for key, value in fields if key == name and value is not None):
             items = value if isinstance(value, list) else [value]
             if not all(isinstance(item, str) for item in items):
                 raise _BadLine(line, f"{name} should be text, or a list of texts")
-            texts += map(_tidy, items)
-    return ", ".join(filter(None, texts))
+            texts += (_tidy(str(item)) for item in items)
+    return list(filter(None, texts))
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
@@ -202,7 +204,7 @@ def _find_header(text: str) -> tuple[str, int, list[str]]:
 def _headless_entries(text: str) -> Iterator[_Entry]:
     for line, cells in _rows(text, ","):
         clue = ",".join(cells).strip(",;")
-        if len(list(filter(_tidy, cells))) > 1 and not _leading_domain(clue):
+        if (len(list(filter(_tidy, cells))) > 1 or re.search(r"\t|;\S", clue)) and not _leading_domain(clue):
             raise _BadLine(line, f"several cells, and no header that names a column {_EXPECTED}")
         yield line, [("clue", clue)]
 
