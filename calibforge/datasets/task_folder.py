@@ -15,6 +15,10 @@ def load_candidate(reader: LogReader, candidate: str) -> Candidate:
     return fold(record.event for record in reader.milestones(candidate))
 
 
+def domain_of(state: Candidate) -> str | None:
+    return (state.current.draft.domain if state.current else None) or state.clue.domain
+
+
 def calibration_record(state: Candidate) -> dict[str, Any]:
     """Holds no time and no cost, so an interrupted run writes the same tasks as a calm one."""
     assert state.retained
@@ -46,7 +50,7 @@ def task_files(
     files = reader.files(draft.files)
     table = tomllib.loads(files["task.toml"].text)
     provenance = {
-        "domain": draft.domain or state.clue.domain,
+        "domain": domain_of(state),
         "tags": list(draft.tags),
         "clue": None if state.imported else state.clue.text,
         "sources": [source.url for source in draft.sources],

@@ -1,6 +1,6 @@
 """The paper's decontamination rules, computed exactly."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,23 +68,26 @@ class BenchmarkIndex:
                 tests.append(code.masked())
         self._passages, self._instructions, self._tests = map(_Postings, (passages, instructions, tests))
 
-    def leaks(self, texts: Texts) -> list[Leak]:
-        """For each rule that the task breaks, its closest match."""
+    def leaks(self, texts: Texts, subject: str = "the instruction") -> list[Leak]:
+        """The closest benchmark task under each rule that this one breaks. Each is named once."""
         instruction, code = Words(texts.instruction), Words(texts.tests)
-        found: list[tuple[int, str, str]] = []
-        task, similarity, shared = self._passages.closest(instruction.literal(PASSAGE_WORDS))
-        if similarity:
-            rule = f"the instruction shares {PASSAGE_WORDS} words in a row with"
-            found.append((task, rule, instruction.quote(shared, PASSAGE_WORDS)))
+        leaks: dict[int, Leak] = {}
+        for task, rule, quote in self._matches(subject, instruction, code):
+            leaks.setdefault(task, self._leak(task, rule, quote, _landmarks(instruction, code)))
+        return list(leaks.values())
+
+    def _matches(self, subject: str, instruction: Words, code: Words) -> Iterator[tuple[int, str, str]]:
         task, similarity, shared = self._instructions.closest(instruction.masked())
         if similarity >= INSTRUCTION_JACCARD:
-            found.append((task, f"the instruction is {similarity:.0%} similar to", instruction.quote(shared)))
+            yield task, f"{subject} is {similarity:.0%} similar to", instruction.quote(shared)
+        task, similarity, shared = self._passages.closest(instruction.literal(PASSAGE_WORDS))
+        if similarity:
+            rule = f"{subject} shares {PASSAGE_WORDS} words in a row with"
+            yield task, rule, instruction.quote(shared, PASSAGE_WORDS)
         if len(np.unique(shingles := code.masked())) >= MIN_TEST_SHINGLES:
             task, similarity, shared = self._tests.closest(shingles)
             if similarity >= TESTS_JACCARD:
-                found.append((task, f"the tests are {similarity:.0%} similar to", code.quote(shared)))
-        landmarks = _landmarks(instruction, code)
-        return [self._leak(*match, landmarks) for match in found]
+                yield task, f"the tests are {similarity:.0%} similar to", code.quote(shared)
 
     def _leak(self, task: int, rule: str, quote: str, landmarks: frozenset[str]) -> Leak:
         evidence = f'"{quote}"'
