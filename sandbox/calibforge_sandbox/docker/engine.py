@@ -2,18 +2,21 @@
 
 import os
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import aiohttp
 import anyio
 from aiodocker import Docker, DockerError
 
+from calibforge_sandbox.docker.ssh import SshConnector
 from calibforge_sandbox.errors import EngineUnavailable, SandboxError
 
 _UNREACHABLE = 900
+_CONNECT_SECONDS = 60
 _NO_ENGINE = "Docker is not available: {}. Start Docker, or check that this user may use its socket"
 
 
@@ -45,21 +48,41 @@ def is_disk_full(message: str) -> bool:
 
 @asynccontextmanager
 async def connect(address: str | None) -> AsyncIterator[Engine]:
-    try:
-        # aiodocker would let the CLI's current context override DOCKER_HOST; the CLI does not.
-        client = Docker(url=address or os.environ.get("DOCKER_HOST") or None)
-    except AssertionError:
-        raise EngineUnavailable(_NO_ENGINE.format("no engine socket was found")) from None
-    except (ValueError, ImportError, OSError) as error:
-        raise EngineUnavailable(_NO_ENGINE.format(error)) from error
-    # Each open shell holds a connection. At the default of 100, even removing a container would block.
-    client.connector._limit = 0
-    try:
-        with engine_errors("connecting"):
-            info = await client.system.info()
+    async with AsyncExitStack() as stack:
+        try:
+            client = _client(address, stack)
+        except AssertionError:
+            raise EngineUnavailable(_NO_ENGINE.format("no engine socket was found")) from None
+        except (ValueError, OSError) as error:
+            raise EngineUnavailable(f"cannot use the engine's address or certificates: {error}") from error
+        stack.push_async_callback(_close, client)
+        # Each open shell holds a connection. At the default of 100, even removing a container would block.
+        client.connector._limit = 0
+        try:
+            with engine_errors("connecting"), anyio.fail_after(_CONNECT_SECONDS):
+                info = await client.system.info()
+        except SandboxError as error:
+            said = client.connector.complaints if isinstance(client.connector, SshConnector) else ""
+            raise EngineUnavailable(
+                f"cannot reach the engine over ssh: {said}" if said else str(error)
+            ) from error
         storage = Path(info.get("DockerRootDir") or "/")
-        is_local = isinstance(client.connector, aiohttp.UnixConnector) and os.path.exists(storage)
-        yield Engine(client, info, storage if is_local else None)
-    finally:
-        with anyio.CancelScope(shield=True):
-            await client.close()
+        is_local = type(client.connector) is aiohttp.UnixConnector and os.path.exists(storage)
+        yield Engine(client, dict(info), storage if is_local else None)
+
+
+def _client(address: str | None, stack: AsyncExitStack) -> Docker:
+    # aiodocker would let the CLI's current context override DOCKER_HOST; the CLI does not.
+    address = address or os.environ.get("DOCKER_HOST") or None
+    context = None if address else Docker._get_docker_context_endpoint()
+    if (host := context.host if context else address) and host.startswith("ssh://"):
+        connector = SshConnector(host, Path(stack.enter_context(TemporaryDirectory())))
+        stack.push_async_callback(connector.close_tunnel)
+        return Docker(url="unix://localhost", connector=connector)
+    return Docker(url=address)
+
+
+async def _close(client: Docker) -> None:
+    with anyio.CancelScope(shield=True):
+        await client.close()
+        await client.connector.close()
