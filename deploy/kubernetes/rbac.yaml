@@ -9,7 +9,7 @@ metadata: {name: calibforge, namespace: calibforge}
 rules:
   - apiGroups: [""]
     resources: [pods]
-    verbs: [create, get, watch, patch, delete, deletecollection]
+    verbs: [create, get, list, watch, patch, delete]
   - apiGroups: [""]
     resources: [pods/exec]
     verbs: [create, get]

@@ -39,6 +39,8 @@ class ContainerSpec:
     """Whether public addresses and allowed hosts are reachable at the start. Nothing else ever is."""
     network_changes: bool = False
     """Whether `set_network` will be called."""
+    waits_for_others: bool = False
+    """Whether its user starts more containers before ending this one, so that it must leave them room."""
 
     @property
     def command(self) -> list[str]:

@@ -11,7 +11,7 @@ from calibforge_sandbox.kubernetes.policies import OPEN_PREFIX, PROBE, Policies
 from calibforge_sandbox.settings import SandboxSettings
 
 PERMISSIONS = {
-    ("", "pods"): ("create", "get", "watch", "patch", "delete", "deletecollection"),
+    ("", "pods"): ("create", "get", "list", "watch", "patch", "delete"),
     ("", "pods/exec"): ("create", "get"),
     ("networking.k8s.io", "networkpolicies"): ("create", "list"),
 }

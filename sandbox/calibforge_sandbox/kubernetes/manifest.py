@@ -58,11 +58,14 @@ def _container(spec: ContainerSpec, settings: KubernetesSettings) -> Json:
             "ephemeral-storage": f"{disk_mb}Mi",
         }
 
+    enter_workdir = ["bash", "-c", 'cd -- "$0"; exec "$@"', spec.image.workdir or "/"]
     return {
         "name": CONTAINER,
         "image": spec.image.reference,
         "imagePullPolicy": "IfNotPresent",
-        "command": [_literal(word) for word in as_user(spec.command, spec.image.user)],
+        "command": [_literal(word) for word in as_user([*enter_workdir, *spec.command], spec.image.user)],
+        # Every exec starts here, and the image's working directory may have been deleted by then.
+        "workingDir": "/",
         "env": [{"name": name, "value": _literal(value)} for name, value in spec.env.items()],
         "resources": {
             "limits": resources(1, 1, settings.disk_mb),

@@ -14,9 +14,13 @@ from calibforge_sandbox.kubernetes.api import Cluster, Json, Refused
 from calibforge_sandbox.kubernetes.manifest import pod_manifest
 from calibforge_sandbox.kubernetes.pod import Pod, fate
 
-_NO_QUOTA_NOW = re.compile(r"exceeded quota|status unknown for quota|fulfilled on resourcequotas")
+_NO_QUOTA_NOW = re.compile(
+    r"exceeded quota|status unknown for quota|fulfilled on resourcequotas|object is being deleted"
+)
 _QUOTA_RETRY_SECONDS = 0.5
+_HOLDER_RETRY_SECONDS = 20
 _AVOID_NODE_SECONDS = 600
+_SWEEP_SECONDS = 30
 
 
 class Placement:
@@ -24,6 +28,9 @@ class Placement:
         self._cluster = cluster
         self._owner = owner
         self._quota_queue = anyio.Lock()
+        self._holder_queue = anyio.Lock()
+        self._holders: set[str] = set()
+        self._holder_left = anyio.Event()
         self._last_start = 0.0
         self._avoid_until: dict[str, float] = {}
 
@@ -31,24 +38,39 @@ class Placement:
     async def running(self, spec: ContainerSpec, labels: Mapping[str, str]) -> AsyncIterator[Pod]:
         # Named by us, so that it can be deleted even if the answer to its creation never arrives.
         pod = Pod(self._cluster, f"calibforge-{secrets.token_hex(8)}", address="")
-        self._avoid_until = {
-            node: end for node, end in self._avoid_until.items() if end > anyio.current_time()
-        }
-        labels = {**labels, OWNER_LABEL: self._owner}
+        avoided = [node for node, end in self._avoid_until.items() if end > anyio.current_time()]
+        manifest = pod_manifest(
+            pod.name, spec, {**labels, OWNER_LABEL: self._owner}, self._cluster.settings, avoided
+        )
         try:
-            await self._create(
-                pod_manifest(pod.name, spec, labels, self._cluster.settings, self._avoid_until)
-            )
+            await (self._create_holder if spec.waits_for_others else self._create)(manifest)
             pod.address = await self._await_start(pod)
             yield pod
         finally:
             pod.released = True
             await self._delete(pod.name)
+            if pod.name in self._holders:
+                self._holders.remove(pod.name)
+                self._holder_left.set()
 
     async def sweep(self) -> None:
-        await self._cluster.request(
-            "DELETE", self._cluster.pods, labelSelector=f"{OWNER_LABEL}={self._owner}"
-        )
+        """Delete the owner's pods, and see them go. One on a lost node is not waited for."""
+        async with anyio.create_task_group() as group:
+            for name in await self._owned():
+                group.start_soon(self._delete, name)
+        with anyio.move_on_after(_SWEEP_SECONDS):
+            while await self._owned():
+                await anyio.sleep(0.25)
+
+    async def _owned(self) -> list[str]:
+        query = {"labelSelector": f"{OWNER_LABEL}={self._owner}", "limit": "500"}
+        names: list[str] = []
+        while True:
+            page = await self._cluster.request("GET", self._cluster.pods, None, **query)
+            names += [pod["metadata"]["name"] for pod in page["items"]]
+            if not page["metadata"].get("continue"):
+                return names
+            query["continue"] = page["metadata"]["continue"]
 
     async def _create(self, manifest: Json) -> None:
         """Over quota, pods queue in order of arrival, and only the first keeps asking."""
@@ -60,11 +82,27 @@ class Placement:
                 self._give_up_if_stalled(since, refusal)
                 await anyio.sleep(_QUOTA_RETRY_SECONDS)
 
-    async def _try_create(self, manifest: Json) -> str | None:
+    async def _create_holder(self, manifest: Json) -> None:
+        """Pods that wait for others must not take the whole quota, or they would all wait for ever."""
+        name = manifest["metadata"]["name"]
+        another = manifest | {"metadata": manifest["metadata"] | {"name": f"{name}-spare"}}
+        async with self._holder_queue:
+            while True:
+                await self._create(manifest)
+                if not self._holders or not await self._try_create(another, dryRun="All"):
+                    return self._holders.add(name)
+                self._holder_left = anyio.Event()
+                await self._delete(name)
+                with anyio.move_on_after(_HOLDER_RETRY_SECONDS):
+                    await self._holder_left.wait()
+
+    async def _try_create(self, manifest: Json, **query: str) -> str | None:
         """None once the pod exists, or else what the quota said."""
         try:
             with anyio.CancelScope(shield=True):
-                await self._cluster.request("POST", self._cluster.pods, manifest, fieldValidation="Strict")
+                await self._cluster.request(
+                    "POST", self._cluster.pods, manifest, fieldValidation="Strict", **query
+                )
         except Refused as error:
             if _NO_QUOTA_NOW.search(error.message) and not larger_than_quota(error.message):
                 return error.message

@@ -33,7 +33,7 @@ def fate(pod: Json) -> str | None:
     for container in status.get("containerStatuses", []):
         ended, waiting = container["state"].get("terminated"), container["state"].get("waiting")
         if ended or (waiting and waiting.get("reason") not in _STILL_STARTING):
-            return _reason(ended or waiting)
+            return _reason(ended or waiting) or "its container stopped"
     return None if status.get("phase", "Pending") in ("Pending", "Running") else f"it is {status['phase']}"
 
 
