@@ -66,6 +66,8 @@ def tell(reader: LogReader, candidate: str, max_lines: int | None = None, first_
     teller = _Teller(reader, candidate, max_lines, first_draft)
     for record in reader.milestones(candidate):
         teller.take(record.event)
+    for chapter in teller.story.revisions:
+        chapter.rollouts.sort(key=lambda rollout: (rollout.role, rollout.model, rollout.sample))
     if instruction := teller.files.get("instruction.md"):
         teller.story.instruction = teller.blob(instruction[0]).decode("utf-8-sig", "replace")
     if not teller.policy:

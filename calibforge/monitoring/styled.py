@@ -1,8 +1,9 @@
 """Stories and transcripts as coloured lines. Text is never parsed as markup, and controls show as escapes."""
 
-import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from rich import get_console
+from rich.cells import cell_len
 from rich.text import Text
 
 from calibforge.monitoring import words
@@ -19,6 +20,7 @@ OUTCOME_STYLES = {
     **dict.fromkeys(["fault", "too_easy"], "yellow"),
     "inverted": "magenta",
 }
+_LONG_LINE = 1000
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "…": "dim"}
 _PASSAGE_STYLES = {
     "prompt": "dim",
@@ -29,15 +31,19 @@ _PASSAGE_STYLES = {
 }
 
 
+def _wrapped(lines: Iterable[str], width: int) -> Iterator[str]:
+    for line in lines:
+        if cell_len(line) <= width:
+            yield line
+        else:
+            yield from (part.plain.rstrip() for part in Text(line).wrap(get_console(), width))
+
+
 def _block(text: str, width: int, indent: int = 0, style: str = "", label: str = "") -> Iterator[Text]:
     """Wrapped prose. Every line is indented, so that none can pose as a heading of ours."""
-    lead, room = label.ljust(indent), max(20, width - indent)
-    for paragraph in printable(text).expandtabs(4).splitlines():
-        for line in (
-            textwrap.wrap(paragraph, room, break_on_hyphens=False) if len(paragraph) > room else [paragraph]
-        ):
-            yield Text.assemble((lead, "dim"), (line, style))
-            lead = " " * indent
+    for line in _wrapped(printable(text).expandtabs(4).splitlines(), max(20, width - indent)):
+        yield Text.assemble((label.ljust(indent), "dim"), (line, style))
+        label = ""
 
 
 def story_lines(story: Story, width: int) -> Iterator[Text]:
@@ -93,13 +99,17 @@ def _rollout_lines(rollout: Rollout, width: int) -> Iterator[Text]:
         yield from _block(text, width, 15, label=f"    {label}")
 
 
-def message_lines(message: ChatMessage, max_lines: int | None = None) -> Iterator[Text]:
-    """A passage of more than `max_lines` keeps both of its ends."""
+def message_lines(
+    message: ChatMessage, width: int | None = None, max_lines: int | None = None
+) -> Iterator[Text]:
+    """A passage of more than `max_lines` keeps both of its ends, and its long lines are cut."""
     for passage in passages(message):
         lines = printable(passage.text).expandtabs(4).rstrip().splitlines()
         if max_lines and len(lines) > max_lines + 1:
             half = max_lines // 2
             lines[half:-half] = [f"… {len(lines) - 2 * half:,} more lines"]
+        if max_lines:
+            lines = [line if len(line) <= _LONG_LINE else f"{line[:_LONG_LINE]}…" for line in lines]
         gutter = "│ " if passage.kind in ("output", "prompt") else ""
-        for line in lines:
+        for line in _wrapped(lines, max(20, width - len(gutter))) if width else lines:
             yield Text.assemble((gutter, "dim"), (line, _PASSAGE_STYLES[passage.kind]))

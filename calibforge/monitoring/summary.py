@@ -171,7 +171,8 @@ def warnings(summary: Summary) -> list[str]:
     if (gap := summary.solver_gap) and gap.finding == "not_weaker":
         found.append(gap.headline)
     needed, budget = summary.usd_at_target, summary.budget_usd
-    if needed and budget and needed > budget:
+    # Early on, open candidates hold most of the spend and inflate the cost per task.
+    if needed and budget and needed > budget and summary.retained > summary.open:
         found.append(
             f"At this cost per task the target needs {words.money(needed)}, which is over the budget."
         )

@@ -41,10 +41,11 @@ def live_since(reader: LogReader) -> int | None:
 
 def list_candidates(reader: LogReader, search: str = "") -> list[CandidateView]:
     """Unfinished ones, oldest first, and then those most recently decided."""
-    found = "instr(lower(id || ' ' || clue || ' ' || coalesce(domain, '') || ' ' || status), lower(?))"
+    found = """(instr(lower(id || ' ' || clue || ' ' || coalesce(domain, '')), lower(?))
+        OR lower(?) IN (status, replace(status, 'discarded', 'dropped')))"""
     columns = f"SELECT id, status, finished, reason FROM candidates WHERE {found}"
-    rows = reader.query(f"{columns} AND NOT finished ORDER BY opened_seq", [search])
-    rows += reader.query(f"{columns} AND finished ORDER BY decided_at DESC LIMIT ?", [search, LISTED])
+    rows = reader.query(f"{columns} AND NOT finished ORDER BY opened_seq", [search, search])
+    rows += reader.query(f"{columns} AND finished ORDER BY decided_at DESC LIMIT ?", [search, search, LISTED])
     if (reader.latest(ev.RunStarted) or ev.RunStarted()).command == "eval":
         tasks = "SELECT DISTINCT candidate FROM events WHERE instr(lower(candidate), lower(?))"
         rows += [(task, "task", True, None) for (task,) in reader.query(tasks, [search])]

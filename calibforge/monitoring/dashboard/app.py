@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import anyio
 import anyio.to_thread
+from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
@@ -25,6 +26,17 @@ from calibforge.terminal import one_line, printable
 # Shapes as well as colours, so that a row reads without colour.
 _MARKS = {"on_target": "●", "too_easy": "▽", "too_hard": "▲", "inverted": "◆", "feedback": "○"}
 _REFRESH_SECONDS = 1
+# Black, red, green, yellow, blue, magenta, cyan and white.
+_COLOURS = [
+    (18, 18, 18),
+    (240, 113, 120),
+    (110, 205, 140),
+    (235, 185, 90),
+    (90, 155, 245),
+    (200, 145, 240),
+    (110, 195, 225),
+    (224, 224, 224),
+]
 
 
 def _mark(outcome: str) -> Text:
@@ -34,6 +46,7 @@ def _mark(outcome: str) -> Text:
 class RunScreen(Screen[None]):
     AUTO_FOCUS = "#candidates"
     BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("tab", "app.focus_next", "Pane"),
         Binding("slash", "search", "Search"),
         Binding("c", "only_candidate", "Its events"),
         Binding("k", "next_kinds", "Kinds"),
@@ -77,7 +90,7 @@ class RunScreen(Screen[None]):
 
     def draw_table(self) -> None:
         room = self.table.room - 8 - 8
-        name, now = min(49, room * 42 // 100), min(26, room * 30 // 100)
+        name, now = min(49, room * 44 // 100), min(25, room * 28 // 100)
         widths = {"candidate": name, "now": now, "rounds": room - name - now, "    cost": 8}
         self.table.show(widths, {view.id: _cells(view, widths["rounds"]) for view in self.views})
 
@@ -130,7 +143,6 @@ class Dashboard(App[None]):
     ENABLE_COMMAND_PALETTE = False
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("tab", "focus_next", "Next pane"),
         Binding("q", "quit", "Quit"),
         Binding("ctrl+c", "quit", show=False, priority=True),
     ]
@@ -139,6 +151,7 @@ class Dashboard(App[None]):
         """With `replay` the stream starts at the cursor, and otherwise near the end of the log."""
         super().__init__()
         self._cursor, self._replay = cursor, replay
+        self.ansi_theme_dark = TerminalTheme(_COLOURS[0], _COLOURS[-1], _COLOURS)
 
     def get_default_screen(self) -> RunScreen:
         return RunScreen(self._cursor, self._replay)

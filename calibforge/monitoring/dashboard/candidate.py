@@ -32,7 +32,7 @@ class _CandidateScreen(Screen[None]):
 
 class StoryScreen(_CandidateScreen):
     def compose(self) -> ComposeResult:
-        self.pane = TailPane("story", wrap=False)
+        self.pane = TailPane("story")
         self.pane.label("Story")
         yield self.pane
         yield Footer()
@@ -43,14 +43,12 @@ class StoryScreen(_CandidateScreen):
         self.set_interval(1, self.poll)
 
     def poll(self) -> None:
-        width = self.pane.scrollable_content_region.width
+        width = self.pane.room
         latest = self.reader.before_last(0, candidate=self.candidate, kinds=MILESTONE_KINDS)
         if width and (latest, width) != self.drawn:
             self.drawn, top = (latest, width), self.pane.scroll_y
             self.pane.clear()
-            self.pane.add(
-                [Text("\n").join(story_lines(tell(self.reader, self.candidate, DIFF_LINES), width))]
-            )
+            self.pane.add(story_lines(tell(self.reader, self.candidate, DIFF_LINES), width))
             self.pane.scroll_to(y=top, animate=False, immediate=True)
 
 
@@ -58,7 +56,8 @@ class ConversationScreen(_CandidateScreen):
     """It follows whichever rollout is running, until the user picks one."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("s", "story", "Story and diffs"),
+        Binding("tab", "app.focus_next", "Pane"),
+        Binding("s", "story", "Story"),
         Binding("f", "follow", "Follow"),
         Binding("e", "expand", "Whole outputs"),
     ]
@@ -66,7 +65,7 @@ class ConversationScreen(_CandidateScreen):
     def compose(self) -> ComposeResult:
         self.table, self.pane = (
             KeyedTable("conversations", show_header=False),
-            TailPane("transcript", wrap=True),
+            TailPane("transcript"),
         )
         self.table.border_title = "Conversations"
         demo = (" DEMO DATA ", "bold black on yellow") if self.demo else ""
@@ -76,6 +75,7 @@ class ConversationScreen(_CandidateScreen):
 
     def on_mount(self) -> None:
         self.following, self.expanded = True, False
+        self.followed: str | None = None
         self.conversations: dict[str, Conversation] = {}
         self.changes = Cursor(self.reader, self.reader.last_seq(), self.candidate)
         self.messages_drawn = 0
@@ -97,34 +97,34 @@ class ConversationScreen(_CandidateScreen):
             key: (Text(one_line(c.name)), Text.styled(c.outcome, _STYLES.get(c.outcome, "dim")))
             for key, c in self.conversations.items()
         }
+        if self.table.current != self.followed:
+            self.following = False
         self.table.show({"job": self.table.room - 15, "outcome": 11}, rows)
-        watched = self.conversations.get(self.drawn[0] or "") if self.drawn else None
         if self.following and listed and not self.pane.held:
             running = [c for c in listed if c.outcome == "running"]
-            best = max(running or listed, key=lambda c: (c.rollout, c == watched, c.attempt))
-            with self.table.prevent(KeyedTable.RowHighlighted):
-                self.table.move_cursor(row=listed.index(best))
+            best = max(
+                running or listed, key=lambda c: (c.rollout, str(c.attempt) == self.followed, c.attempt)
+            )
+            self.followed = str(best.attempt)
+            self.table.move_cursor(row=listed.index(best))
         self.table.border_subtitle = "following" if self.following else ""
         self.draw_transcript()
 
     def draw_transcript(self) -> None:
         key, pane = self.table.current, self.pane
-        if not key or not pane.size:
+        if not key or not pane.room:
             pane.label("No model has spoken yet")
             return
         conversation = self.conversations[key]
-        if (view := (key, pane.size.width, self.expanded)) != self.drawn:
+        if (view := (key, pane.room, self.expanded)) != self.drawn:
             self.drawn, self.messages_drawn, pane.held = view, 0, False
             pane.clear()
         for message in self.reader.transcript(self.candidate, conversation.attempt, self.messages_drawn):
             self.messages_drawn += 1
-            pane.add(message_lines(message, None if self.expanded else _PASSAGE_LINES))
+            pane.add(message_lines(message, pane.room, None if self.expanded else _PASSAGE_LINES))
         if not pane.held and pane.scroll_y < pane.max_scroll_y:
             pane.show_end()
         pane.label(one_line(conversation.name), one_line(conversation.result))
-
-    def on_data_table_row_highlighted(self) -> None:
-        self.following = False
 
     def on_data_table_row_selected(self, event: KeyedTable.RowSelected) -> None:
         event.stop()
@@ -132,7 +132,7 @@ class ConversationScreen(_CandidateScreen):
         self.pane.focus()
 
     def action_follow(self) -> None:
-        self.following, self.pane.held = True, False
+        self.following, self.followed, self.pane.held = True, self.table.current, False
         self.list_conversations()
 
     def action_expand(self) -> None:

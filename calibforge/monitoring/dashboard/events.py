@@ -28,7 +28,7 @@ class EventPane(TailPane):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("end", "go_live", show=False)]
 
     def __init__(self, cursor: Cursor, replay: bool) -> None:
-        super().__init__("events", wrap=False)
+        super().__init__("events")
         self.cursor, self.replaying = cursor, replay
         cursor.kinds = cursor.kinds or KIND_CHOICES["everything"]
         self.choices = dict(KIND_CHOICES)
@@ -56,7 +56,7 @@ class EventPane(TailPane):
         self.action_go_live()
 
     def poll(self) -> None:
-        if not self.size:
+        if not self.room:
             return
         if not self.held:
             page = self.cursor.read(_PAGE)

@@ -67,7 +67,7 @@ def _bar(part: float, whole: float | None, colour: str) -> ProgressBar | Text:
 
 def _heading(summary: Summary) -> Table:
     state = Text(f"● {one_line(state_phrase(summary), 300)}", _STATE_STYLES.get(summary.state, ""))
-    facts = Text(words.spaced(summary.strategy or summary.command), "dim")
+    facts = Text(words.spaced(summary.strategy or ("eval" if summary.command == "eval" else "")), "dim")
     demo = [Text.styled(" DEMO DATA ", "bold black on yellow")] if summary.demo else []
     return _grid([[Text("CalibForge", "bold"), state, facts, *demo]], "", "*", ">")
 
@@ -95,12 +95,12 @@ def _spend(summary: Summary) -> Table:
     rows = [
         against("total", summary.usd, summary.budget_usd),
         against("today", summary.usd_today, summary.daily_usd),
-        (Text("a task"), Text(), Text(words.money(each) if each else "-")),
-        (Text("rate"), Text(), Text(f"{rate:,.1f}/h" if rate else "-")),
+        (Text("cost"), Text(), Text(f"{words.money(each)} a task" if each else "-")),
+        (Text("rate"), Text(), Text(f"{rate:,.1f} an hour" if rate else "-")),
         (
             Text("target"),
             _bar(summary.retained, summary.target, "green"),
-            Text(progress + (f" {words.duration(left)}" if left else "")),
+            Text(progress + (f", {words.duration(left)}" if left else "")),
         ),
     ]
     return _grid(rows, "", "*", ">")
@@ -126,4 +126,6 @@ def _activity(model: ModelHealth, alive: bool) -> str:
     )
     if alive and model.last_reply_at:
         facts.append(f"{words.duration(time.time() - model.last_reply_at)} ago")
-    return ", ".join([*facts, words.counted(model.calls, "call")])
+    else:
+        facts.append(words.counted(model.calls, "call"))
+    return ", ".join(facts)

@@ -70,10 +70,16 @@ def _bars(name: str, values: Mapping[str, float], colour: str, number: str, acro
 
 
 def _figure(traces: list[Json], xaxis: Json, yaxis: Json, height: int = 270) -> Json:
-    axis = {"automargin": True, "fixedrange": True, "gridcolor": "#e9ecf2", "zeroline": False}
+    axis = {
+        "automargin": True,
+        "fixedrange": True,
+        "gridcolor": "#e9ecf2",
+        "zeroline": False,
+        "ticklabelstandoff": 5,
+    }
     layout = {
         "height": height,
-        "margin": {"l": 8, "r": 44, "t": 8, "b": 8},
+        "margin": {"l": 8, "r": 8, "t": 8, "b": 8},
         "font": {"family": "Inter, system-ui, sans-serif", "size": 12, "color": "#3a4356"},
         "showlegend": len(traces) > 1,
         "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
@@ -84,13 +90,15 @@ def _figure(traces: list[Json], xaxis: Json, yaxis: Json, height: int = 270) -> 
 
 
 def _across(traces: list[Json], height: int) -> Json:
-    names = {"type": "category", "autorange": "reversed", "ticklabelstandoff": 6, "dtick": 1}
-    return _figure(traces, {"visible": False, "rangemode": "tozero"}, names, height)
+    names = {"type": "category", "autorange": "reversed", "showgrid": False, "dtick": 1}
+    figure = _figure(traces, {"visible": False, "rangemode": "tozero"}, names, height)
+    figure["layout"]["margin"]["r"] = 48
+    return figure
 
 
 def _ranking(values: Mapping[str, float], number: str, colour: str = OURS) -> Json | None:
     return (
-        _across([_bars("", values, colour, number, across=True)], 30 + 27 * len(values)) if values else None
+        _across([_bars("", values, colour, number, across=True)], 30 + 23 * len(values)) if values else None
     )
 
 
@@ -104,7 +112,9 @@ def _first_rounds(summary: Summary) -> Chart:
     paper = {words.spaced(outcome): share for outcome, share in figures.PAPER_FIRST_ROUNDS.items()}
     traces = [_bars("This run", ours, OURS, ".0%"), _bars("Paper", paper, PAPER, ".0%")]
     return Chart(
-        "First-round outcomes", caption, _figure(traces, {}, {"tickformat": ".0%"}) if total else None
+        "First-round outcomes",
+        caption,
+        _figure(traces, {"showgrid": False}, {"tickformat": ".0%"}) if total else None,
     )
 
 
@@ -126,7 +136,7 @@ def _retention(candidates: Sequence[CandidateRow]) -> Chart:
             ("Paper", figures.PAPER_RETAINED_BY_ROUND, PAPER, "dot"),
         ]
     ]
-    rounds = {"title": {"text": "round", "standoff": 4}, "rangemode": "tozero"}
+    rounds = {"title": {"text": "round", "standoff": 4, "font": {"size": 12}}, "rangemode": "tozero"}
     figure = _figure(traces, rounds, {"tickformat": ".0%", "range": [0, 1.02]}) if curve else None
     caption = "Of candidates that reached the solvers. An open one counts for the rounds that it has had."
     return Chart("Retained by round", caption, figure)
@@ -146,7 +156,7 @@ def _domains(candidates: Sequence[CandidateRow]) -> Chart:
         "hovertemplate": "%{y}: %{x:.1%}",
     }
     bars = _bars("This run", ours, OURS, ".0%", across=True) | {"textposition": "none"}
-    figure = _across([bars, marks], 30 + 27 * len(ours))
+    figure = _across([bars, marks], 30 + 23 * len(ours))
     figure["layout"]["xaxis"] |= {"visible": True, "tickformat": ".0%"}
     caption = "Retained tasks. The paper gives one figure for its last eight domains, shared evenly here."
     return Chart("Domain mix", caption, figure if counts else None)
@@ -182,5 +192,7 @@ def _pass_rates(reader: LogReader, summary: Summary) -> Chart:
         caption = (
             "Only first attempts (with 95% intervals) compare solvers fairly. Calibration selects the rest."
         )
-    figure = _figure(traces, {"type": "category"}, {"tickformat": ".0%", "range": [0, 1.1]})
+    figure = _figure(
+        traces, {"type": "category", "showgrid": False}, {"tickformat": ".0%", "range": [0, 1.1]}
+    )
     return Chart("Solver pass rates", caption, figure if traces else None)
