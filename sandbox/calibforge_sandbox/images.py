@@ -1,7 +1,7 @@
 """Each distinct environment is built once, and removed when no task holds it any more."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
 import anyio
 
@@ -11,6 +11,8 @@ from calibforge_sandbox.files import Files, digest, under
 from calibforge_sandbox.settings import SandboxSettings
 from calibforge_sandbox.task import Task
 from calibforge_sandbox.task_config import Environment
+
+_MAX_LISTINGS = 16
 
 
 class ImageCache:
@@ -23,6 +25,8 @@ class ImageCache:
         self._images: dict[str, Image] = {}
         self._locks: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
         self._holders: defaultdict[str, set[str]] = defaultdict(set)
+        self._listings: dict[str, frozenset[int]] = {}
+        self._listing_lock = anyio.Lock()
 
     async def get(self, holder: str, environment: Environment, folder: Files) -> Image:
         """The image that `environment` names, or else the one that `folder` builds."""
@@ -41,6 +45,15 @@ class ImageCache:
         context["Dockerfile"] = with_mirrors(context["Dockerfile"], self._mirrors)
         async with self._builds:
             return await self._backend.build(key, context, environment.build_timeout_sec)
+
+    async def listing(self, name: str, make: Callable[[], Awaitable[frozenset[int]]]) -> frozenset[int]:
+        """A fingerprint of each file in a base image. It is made once, as many tasks share a base."""
+        async with self._listing_lock:
+            if name not in self._listings:
+                if len(self._listings) >= _MAX_LISTINGS:
+                    del self._listings[next(iter(self._listings))]
+                self._listings[name] = await make()
+            return self._listings[name]
 
     def forget(self, image: Image) -> None:
         """Look again next time: someone may have pruned it."""
