@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import click
+import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
@@ -50,6 +51,31 @@ def parse_transcripts(path: Path) -> float:
     return time.process_time() - started
 
 
+def measure_export(run: Path, name: str, out: Path) -> tuple[float, float, int]:
+    """Wall seconds, CPU seconds and peak bytes. Memory is sampled, as `ru_maxrss` includes the parent's."""
+    command = [
+        sys.executable,
+        "-m",
+        "calibforge",
+        "export",
+        "--dir",
+        run,
+        "--format",
+        name,
+        "--out",
+        f"{out}/",
+    ]
+    started, used, peak = time.perf_counter(), os.times(), 0
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL, cwd=run)
+    while process.poll() is None:
+        peak = max(peak, process.memory_info().rss)
+        time.sleep(0.02)
+    assert process.returncode == 0, f"the {name} export failed"
+    now = os.times()
+    cpu = now.children_user + now.children_system - used.children_user - used.children_system
+    return time.perf_counter() - started, cpu, peak
+
+
 @click.command(help=__doc__)
 @click.option("--trajectories", default=10_000, show_default=True)
 @click.option(
@@ -65,16 +91,11 @@ def main(trajectories: int, steps: int) -> None:
             "| Format | Written | Wall | CPU | CPU / baseline | Peak memory |\n|---|---:|---:|---:|---:|---:|"
         )
         for name in FORMATS:
-            command = ["-m", "calibforge", "export", "--dir", run, "--format", name, "--out", f"{out}/"]
-            started = time.perf_counter()
-            process = subprocess.Popen([sys.executable, *command], stdout=subprocess.DEVNULL, cwd=scratch)
-            _, status, used = os.wait4(process.pid, 0)
-            wall, cpu = time.perf_counter() - started, used.ru_utime + used.ru_stime
-            assert status == 0, f"the {name} export failed"
+            wall, cpu, memory = measure_export(run, name, out)
             size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file())
             print(
                 f"| `{name}` | {size / 1e6:.0f} MB | {wall:.0f} s | {cpu:.0f} s | {cpu / baseline:.1f} "
-                f"| {used.ru_maxrss / 1024:.0f} MB |",
+                f"| {memory / 1e6:.0f} MB |",
                 flush=True,
             )
             shutil.rmtree(out)

@@ -116,6 +116,8 @@ def _assemble(line: int, fields: list[tuple[str, object]]) -> Clue:
     if not any(name in _NAMES for name, _ in fields):
         raise _BadLine(line, f"no key is named {_EXPECTED}")
     texts, domains, *hints = (_values(line, fields, names) for names in _PARTS.values())
+    if domains and not (texts or any(hints)):
+        raise _BadLine(line, "a domain, but nothing under clue, capability or tool")
     domain = next(filter(_known_domain, domains), ", ".join(domains))
     parts = [*(texts or [domain]), *(", ".join(hint) for hint in hints)]
     try:
@@ -212,8 +214,7 @@ def _headless_entries(text: str) -> Iterator[_Entry]:
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Each row that is neither blank nor a comment, with the line on which it starts."""
     # A space beside a quoted cell would make its quotes part of the text.
-    text = re.sub(rf'" +(?=[{delimiter}\n]|\Z)', '"', text)
-    text = re.sub(rf'(?<={delimiter}) +"', '"', re.sub(r'(?m)^ +"', '"', text))
+    text = re.sub(rf'(?<![^{delimiter}\n]) *+("(?:[^"]++|"")*+") *', r"\1", text)
     rows, line = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True), 1
     try:
         for cells in rows:

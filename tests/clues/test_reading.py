@@ -76,6 +76,7 @@ def test_a_domain_is_recognised_or_kept_as_a_hint():
         ("a.jsonl", '{"clue": "\\ud800"}', "line 1: .*not text"),
         ("a.csv", "clue,domain\nfirst, then second,games", "line 2: more cells"),
         ("a.csv", 'clue\nfine\n"never closed\nlost', "line 3: not valid CSV"),
+        ("a.csv", "gist,domain\nlost text,games", "line 2: a domain, but nothing"),
         ("a.csv", "name,owner\na,b", "line 1: .*no header"),
         ("a.csv", "name;owner\na;b", "line 1: .*no header"),
     ],
