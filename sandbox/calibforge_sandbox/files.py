@@ -166,6 +166,7 @@ def from_tar(data: bytes, max_bytes: int) -> dict[str, File]:
                     files[str(path)] = File(b"", DIRECTORY)
                 elif (member.isfile() or member.islnk()) and (content := archive.extractfile(member)):
                     total += member.islnk() * len(body := content.read())
+                    _check_size(len(files), total, max_bytes)
                     files[str(path)] = File(body, EXECUTABLE if member.mode & 0o100 else PLAIN)
                 else:
                     raise TaskError(f"{path} is a link or special file; only regular files can be taken")

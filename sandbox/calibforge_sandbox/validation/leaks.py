@@ -155,7 +155,7 @@ def _reserved_folders(inventory: Inventory) -> Iterator[Finding]:
 
 
 def _describe(matches: list[Match], severity: Severity) -> Iterator[Finding]:
-    clearest_last = sorted(reversed(matches), key=lambda match: match.extent == "whole")
+    clearest_last = sorted(matches[::-1], key=lambda match: match.extent == "whole")
     by_place = {match.place: match for match in clearest_last}
     for place, match in islice(sorted(by_place.items()), _MAX_FINDINGS):
         secret = match.secret
