@@ -1,11 +1,12 @@
 """`calibforge validate`: every check that needs no model, on any number of Harbor tasks."""
 
 import secrets
+import signal
 import sys
 import textwrap
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -70,33 +71,49 @@ def command(
     counts: Counter[str] = Counter()
     with progress_bar("Validating", len(folders)) as advance:
 
-        async def work(sandboxes: Sandboxes, pending: Iterator[Path]) -> None:
-            for folder in pending:
-                result = await check(sandboxes, folder)
-                (_print_json if as_json else _print_text)(folder, result)
-                counts[_status(result)] += 1
-                advance()
+        async def check_and_report(sandboxes: Sandboxes, folder: Path) -> None:
+            result = await check(sandboxes, folder)
+            (_print_json if as_json else _print_text)(folder, result)
+            counts[_status(result)] += 1
+            advance()
 
-        async def main() -> None:
-            async with _own_sandboxes(config.sandbox) as sandboxes, anyio.create_task_group() as group:
-                pending = iter(folders)
-                for _ in range(min(concurrency or config.sandbox.builds, len(folders))):
-                    group.start_soon(work, sandboxes, pending)
-
-        run_async(main)
-    click.echo(", ".join(f"{count} {status}" for status, count in counts.items()), err=as_json)
+        workers = concurrency or config.sandbox.builds
+        run_async(partial(_for_each, folders, check_and_report, config.sandbox, workers))
+    counts["not reached"] = len(folders) - counts.total()
+    click.echo(", ".join(f"{count} {status}" for status, count in counts.items() if count), err=as_json)
     sys.exit(0 if counts["valid"] == len(folders) else 1)
 
 
-@asynccontextmanager
-async def _own_sandboxes(settings: SandboxSettings) -> AsyncIterator[Sandboxes]:
+async def _for_each(
+    folders: list[Path],
+    job: Callable[[Sandboxes, Path], Awaitable[None]],
+    settings: SandboxSettings,
+    workers: int,
+) -> None:
+    """Stops at a signal. It cleans up on every way out, as no later run knows this owner."""
+    pending = iter(folders)
+
+    async def work() -> None:
+        for folder in pending:
+            await job(sandboxes, folder)
+
+    async def stop_at_a_signal() -> None:
+        await anext(signals)
+        outer.cancel_scope.cancel()
+
     async with open_sandboxes(settings, f"validate-{secrets.token_hex(4)}") as sandboxes:
-        try:
-            await sandboxes.backend.check()
-            yield sandboxes
-        finally:
-            with anyio.move_on_after(120, shield=True), suppress(SandboxError):
-                await sandboxes.images.sweep()
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+            try:
+                async with anyio.create_task_group() as outer:
+                    outer.start_soon(stop_at_a_signal)
+                    await sandboxes.backend.check()
+                    async with anyio.create_task_group() as group:
+                        for _ in range(min(workers, len(folders))):
+                            group.start_soon(work)
+                    outer.cancel_scope.cancel()
+            finally:
+                with anyio.move_on_after(120, shield=True), suppress(SandboxError):
+                    await sandboxes.images.sweep()
 
 
 async def _check(sandboxes: Sandboxes, folder: Path, *, own: bool, repeats: int) -> Result:

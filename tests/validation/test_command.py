@@ -4,19 +4,24 @@ import json
 import os
 import subprocess
 import sys
+import time
 
 from calibforge_sandbox.files import MEGABYTE, read_folder
 from tests.tasks import save_task
 from tests.validation.cases import FROM, shell_verifier
 
+COMMAND = [sys.executable, "-m", "calibforge", "validate", "--repeats", "1"]
 QUICK = shell_verifier("grep -qx 42 /app/answer")
 
 
 def run(folder, *arguments, **env):
     """With no config and no key."""
     env = {name: value for name, value in os.environ.items() if not name.endswith("_KEY")} | env
-    command = [sys.executable, "-m", "calibforge", "validate", "--repeats", "1", *arguments]
-    return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    return subprocess.run([*COMMAND, *arguments], cwd=folder, env=env, capture_output=True, text=True)
+
+
+def labelled(kind, owner, *options):
+    return subprocess.check_output(["docker", kind, "--quiet", "--filter", f"label=test={owner}", *options])
 
 
 def test_broken_tasks_do_not_stop_the_batch_and_nothing_is_changed_or_left(tmp_path, owner):
@@ -44,8 +49,7 @@ def test_broken_tasks_do_not_stop_the_batch_and_nothing_is_changed_or_left(tmp_p
     assert "Compose" in lines["compose"]["findings"][0]["message"]
     assert result.returncode == 1
     assert read_folder(tmp_path, MEGABYTE) == before
-    images = ["docker", "images", "--all", "--quiet", "--filter", f"label=test={owner}"]
-    assert subprocess.check_output(images) == b""
+    assert labelled("images", owner) == b""
 
 
 def test_strict_turns_advice_into_errors_and_control_characters_stay_text(tmp_path):
@@ -68,3 +72,16 @@ def test_a_missing_engine_is_no_verdict(tmp_path):
     result = run(tmp_path, str(save_task(tmp_path / "t")), "--json", DOCKER_HOST=f"unix://{tmp_path}/none")
     assert (result.returncode, result.stdout) == (1, "")
     assert "Docker is not available" in result.stderr
+
+
+def test_termination_leaves_no_container_or_image(tmp_path, owner):
+    marked = {"environment/Dockerfile": f"{FROM}LABEL test={owner}"}
+    save_task(tmp_path / "t", shell_verifier("sleep 200") | marked)
+    process = subprocess.Popen([*COMMAND, "t"], cwd=tmp_path, stdout=subprocess.PIPE, text=True)
+    while process.poll() is None and not labelled("ps", owner):
+        time.sleep(0.2)
+
+    process.terminate()
+
+    assert (process.communicate()[0], process.returncode) == ("1 not reached\n", 1)
+    assert labelled("ps", owner, "--all") + labelled("images", owner) == b""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
+from calibforge_sandbox.files import MEGABYTE
 from calibforge_sandbox.task import Task
 from calibforge_sandbox.validation.runs import Work
 from calibforge_sandbox.validation.search import Kind, Secret, squeeze
@@ -29,7 +30,7 @@ def secrets_of(task: Task, work: Work | None, workdir: str) -> Iterator[Secret]:
     from_tests = [Secret(_kind_in_tests(name), f"tests/{name}", data) for name, data in tests.items()]
     yield from (secret for secret in from_tests if secret.kind == "entry")
     if work:
-        code = "\n".join(file.text for file in task.tests.values() if not file.binary)
+        code = "\n".join(file.text for file in task.tests.values() if len(file.data) < MEGABYTE)
         told = squeeze(task.instruction.encode())
         for path, data in work.contents.items():
             wanted = path in work.edited or shown(path, f"{task.instruction}\n{code}", workdir)
@@ -55,7 +56,7 @@ def named(path: str, text: str) -> bool:
     """Whether `text` names the file. A name with no dot could be any word, so it needs a slash or quote."""
     name = posixpath.basename(path)
     before = r"(?<![\w.-])" if "." in name else r"""[/`'"]"""
-    return bool(re.search(rf"{before}{re.escape(name)}(?![\w-]|\.\w)", text))
+    return name in text and bool(re.search(rf"{before}{re.escape(name)}(?![\w-]|\.\w)", text))
 
 
 def shown(path: str, text: str, workdir: str) -> bool:
@@ -66,6 +67,8 @@ def shown(path: str, text: str, workdir: str) -> bool:
         if str(folder) == workdir or "/." in path.removeprefix(str(folder)):
             return False
         relative = str(folder).removeprefix(f"{workdir}/")
-        if re.search(rf"({re.escape(str(folder))}/?|(?<![\w/]){re.escape(relative)}/)(?![\w/-]|\.\w)", text):
+        if relative in text and re.search(
+            rf"({re.escape(str(folder))}/?|(?<![\w/]){re.escape(relative)}/)(?![\w/-]|\.\w)", text
+        ):
             return True
     return False

@@ -18,6 +18,7 @@ from calibforge_sandbox.files import MEGABYTE
 from calibforge_sandbox.sandbox import Sandboxes
 from calibforge_sandbox.task import Task
 from calibforge_sandbox.validation.answers import ANSWER_LIKE, named, secrets_of, shown
+from calibforge_sandbox.validation.filesystem import is_system
 from calibforge_sandbox.validation.findings import Finding, Severity, listed
 from calibforge_sandbox.validation.inventory import Inventory
 from calibforge_sandbox.validation.runs import Work, observe_solution
@@ -35,11 +36,11 @@ async def check_leaks(
 ) -> list[Finding]:
     if not inventory.listing:
         return [_skipped("The image has no GNU find, so it was not searched for copies of the answer.")]
-    secrets = list(secrets_of(task, work, inventory.workdir))
+    secrets = await anyio.to_thread.run_sync(lambda: list(secrets_of(task, work, inventory.workdir)))
     places = inventory.files | _variables(task, inventory)
     matches, unfinished = await anyio.to_thread.run_sync(search, secrets[:MAX_SECRETS], places)
-    court = _Court(task, inventory.workdir, work, own)
-    rulings = {match: court.rule(match) for match in _news(matches, work)}
+    triage = _Triage(task, inventory.workdir, work, own)
+    rulings = {match: triage.rule(match) for match in _news(matches, work)}
     doubtful = [match for match, ruling in rulings.items() if ruling == "doubtful"]
     leaks = [match for match, ruling in rulings.items() if ruling == "error"]
     leaks += await _not_needed(sandboxes, task, work, doubtful) if work else []
@@ -49,7 +50,7 @@ async def check_leaks(
     if not findings:
         findings += await anyio.to_thread.run_sync(_in_earlier_layers, task, secrets)
     if unread := inventory.unread + unfinished:
-        findings.append(_skipped(f"Too large to search for copies of the answer: {listed(unread)}."))
+        findings.append(_skipped(f"Not searched, being too large or unreadable: {listed(unread)}."))
     if len(secrets) > MAX_SECRETS:
         findings.append(
             _skipped(f"Only {MAX_SECRETS} of {len(secrets)} answer and test files were looked for.")
@@ -83,7 +84,9 @@ def _news(matches: list[Match], work: Work | None) -> Iterator[Match]:
 
 
 @dataclass(frozen=True)
-class _Court:
+class _Triage:
+    """What can be said of a match without running anything."""
+
     task: Task
     workdir: str
     work: Work | None
@@ -97,7 +100,8 @@ class _Court:
             bool(match.route) or "/." in place or not place.startswith(posixpath.join(self.workdir, ""))
         )
         if match.extent == "nearly":
-            return "error" if concealed else "innocent"
+            # A solution may well start from a stock configuration.
+            return "error" if concealed and not is_system(place) else "innocent"
         match secret.kind:
             case "entry":
                 visible_tests = secret.name.startswith("tests/") and named(place, instruction)
@@ -155,8 +159,9 @@ def _reserved_folders(inventory: Inventory) -> Iterator[Finding]:
 
 
 def _describe(matches: list[Match], severity: Severity) -> Iterator[Finding]:
-    clearest_last = sorted(matches[::-1], key=lambda match: match.extent == "whole")
-    by_place = {match.place: match for match in clearest_last}
+    by_place: dict[str, Match] = {}
+    for match in sorted(matches, key=lambda match: match.extent != "whole"):
+        by_place.setdefault(match.place, match)
     for place, match in islice(sorted(by_place.items()), _MAX_FINDINGS):
         secret = match.secret
         route = f" (through {', '.join(match.route)})" if match.route else ""

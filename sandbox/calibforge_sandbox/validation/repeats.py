@@ -8,7 +8,6 @@ from calibforge_sandbox.task import Task
 from calibforge_sandbox.validation.findings import Finding, excerpt, listed
 from calibforge_sandbox.validation.runs import first_result, grade_after
 from calibforge_sandbox.verifier.grading import open_attempt
-from calibforge_sandbox.verifier.harness import PUBLIC_RESULTS
 from calibforge_sandbox.verifier.verdict import Verdict
 
 
@@ -39,13 +38,12 @@ async def check_repeats(
 
 async def _agrees_in_place(sandboxes: Sandboxes, task: Task, first: Verdict, runs: int) -> bool:
     async with open_attempt(sandboxes, task) as attempt:
-        # Each start may differ, and grading ends the services that the entrypoint began.
+        # With an entrypoint, each start may differ.
         if attempt.sandbox.image.entrypoint:
             return False
         for _ in range(runs):
             if not _agree(first, await attempt.grade()):
                 return False
-            await (await attempt.sandbox.shell("root")).run(f"rm -rf /tests {PUBLIC_RESULTS}/*")
     return True
 
 

@@ -14,7 +14,7 @@ from calibforge_sandbox.shell import Result
 from calibforge_sandbox.task import Task
 from calibforge_sandbox.validation.filesystem import Listing, fetch, is_software, list_files, within, words
 from calibforge_sandbox.verifier.grading import open_attempt
-from calibforge_sandbox.verifier.integrity import other_processes
+from calibforge_sandbox.verifier.survey import running_processes
 from calibforge_sandbox.verifier.verdict import Verdict
 
 T = TypeVar("T")
@@ -55,7 +55,7 @@ async def observe_solution(sandboxes: Sandboxes, task: Task, without: Collection
         }
         smallest_first = sorted(written, key=lambda path: written[path].size)
         contents = await fetch(root, within(smallest_first, written, _OUTPUT_BYTES), written)
-        processes_ran = await other_processes(attempt.sandbox)
+        processes_ran = bool(await running_processes(attempt.sandbox))
         edited = frozenset(written.keys() & before.keys())
         return Work(run, await attempt.grade(), written, edited, contents, processes_ran)
 
