@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, field_validator
+from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from calibforge.errors import UsageError
 from calibforge_agents.records import DOMAINS, PAPER_MIX
@@ -122,6 +122,15 @@ class Config(Settings):
     search: SearchSettings = SearchSettings()
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
     metrics: MetricsSettings = MetricsSettings()
+
+    @model_validator(mode="after")
+    def _keeps_keys_from_containers(self) -> Self:
+        keys = {table.api_key_env for table in (*self.models.values(), self.search)}
+        if leaked := keys.intersection(self.sandbox.allow_env):
+            raise ValueError(
+                f"sandbox.allow_env names {leaked.pop()}, a key that must never reach a container"
+            )
+        return self
 
     @classmethod
     def load(cls, path: Path | None = None) -> Self:

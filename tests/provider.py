@@ -12,6 +12,8 @@ from aiohttp import web
 from anyio.from_thread import start_blocking_portal
 
 from calibforge.demo.server import calling, completion, serve_chat, step_of
+from calibforge_agents.provider.model import GiveUp, open_models
+from calibforge_agents.settings import ModelSettings
 
 
 @dataclass
@@ -94,7 +96,7 @@ def small_world(request):
             return calling("report", trace="test_answer: the instruction", problems=[])
         cause = tools["report"]["properties"]["cause"]["enum"][0]
         return calling("report", diagnosis="Scripted diagnosis.", cause=cause)
-    if step:
+    if step or "execute_bash" not in tools:
         return FINISH
     level, number = re.search(r"Level (\w+)\. .* (\d+) times seven", prompt).groups()
     solves = level == "easy" or (level == "split" and request["model"] == "strong")
@@ -153,3 +155,12 @@ def config_text(url, extra="", calibration="", confirm=False):
     """)
         + f"{calibration}\n{extra}\n"
     )
+
+
+@asynccontextmanager
+async def scripted_model(script, health=None, **settings):
+    """The real client in front of a scripted server. Yields both."""
+    async with provider(script) as server:
+        table = ModelSettings(**{"base_url": server.url, "model": "m", "retry_wait_sec": 0.001, **settings})
+        async with open_models({"m": table}, health or GiveUp()) as models:
+            yield models["m"], server

@@ -71,7 +71,10 @@ async def run_agent(
             add(reply.message)
         for call in reply.calls:
             output = await _answer(call, tools, run, brief.timeout_sec - run.seconds)
-            add({"role": "tool", "tool_call_id": call.id, "content": output})
+            # A file name that is not UTF-8 can reach any tool's output.
+            add(
+                {"role": "tool", "tool_call_id": call.id, "content": output.encode(errors="replace").decode()}
+            )
         if run.ending == "finished":
             return run
         if run.seconds >= brief.timeout_sec:

@@ -1,5 +1,6 @@
 """The event bus. An event is on disk before anyone sees it."""
 
+import json
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
@@ -98,7 +99,9 @@ class Bus:
 def to_row(record: Record) -> tuple[int, float, str, str | None, int | None, str]:
     event = record.event
     attempt = getattr(event, "attempt", None)
-    return record.seq, record.at, event.kind, event.candidate, attempt, event.model_dump_json()
+    # pydantic's own encoder raises on a lone surrogate, as from a file name that is not UTF-8.
+    body = json.dumps(event.model_dump(), ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+    return record.seq, record.at, event.kind, event.candidate, attempt, body.decode()
 
 
 def create_log(path: Path) -> None:

@@ -84,7 +84,7 @@ def _strong_decides(strong: Score, weak: Score) -> Step:
 def multi_solver(evidence: Evidence) -> Step:
     scores = evidence.scores
     if not scores[0].attempts:
-        return [REVISE_LEAD if evidence.confirm else 1] * len(scores)
+        return [1] * len(scores)
     if not evidence.confirm:
         passing = sum(score.passes for score in scores)
         return "too_hard" if not passing else "too_easy" if passing == len(scores) else "on_target"
@@ -94,9 +94,10 @@ def multi_solver(evidence: Evidence) -> Step:
         for score in scores
     ]
     best, worst = max(leads), min(leads)
-    if worst >= REVISE_LEAD:
+    # Agreement between the solvers is already more than one attempt's word.
+    if worst > 0:
         return "too_easy"
-    if best <= -REVISE_LEAD:
+    if best < 0:
         return "too_hard"
     if best >= SPLIT_LEAD and worst <= -SPLIT_LEAD:
         return "on_target"
@@ -104,7 +105,7 @@ def multi_solver(evidence: Evidence) -> Step:
         # Only the two that could prove a split need to run.
         ends = (leads.index(best), leads.index(worst))
         return [int(index in ends and abs(lead) < SPLIT_LEAD) for index, lead in enumerate(leads)]
-    return [int(abs(lead) < REVISE_LEAD) for lead in leads]
+    return [int(lead == 0) for lead in leads]
 
 
 def single_solver(evidence: Evidence) -> Step:

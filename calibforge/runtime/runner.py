@@ -79,9 +79,8 @@ class Runner:
         )
 
         def fault(source: Any, cause: str, counted: bool) -> JobFaulted:
-            cause = cause.encode(errors="replace").decode()[:8000]
             return JobFaulted(
-                candidate=command.candidate, source=source, cause=cause, counted=counted, **journal.ids
+                candidate=command.candidate, source=source, cause=cause[:8000], counted=counted, **journal.ids
             )
 
         try:

@@ -8,6 +8,7 @@ from typing import Any
 import tomli_w
 
 from calibforge_agents.records import DOMAINS
+from calibforge_sandbox.dockerfile import BASE_IMAGE, base_images
 from calibforge_sandbox.errors import TaskError
 from calibforge_sandbox.files import EXECUTABLE, File, Files, digest
 from calibforge_sandbox.task import Task
@@ -51,6 +52,11 @@ def assemble_own(name: str, written: Files, agent_timeout_sec: float) -> Task:
     )
     if missing := [path for path in required if path not in files]:
         raise TaskError(f"missing: {', '.join(missing)}")
+    # Checked before any build: an author that has read the open web must not choose what the engine pulls.
+    if others := _images(files) - {BASE_IMAGE}:
+        raise TaskError(
+            f"the Dockerfile must start `FROM {BASE_IMAGE}`, and use no other image ({min(others)})"
+        )
     files["task.toml"] = File(tomli_w.dumps(_own_config(files["task.toml"].text, agent_timeout_sec)).encode())
     return Task(name, files | {f"tests/{path}": file for path, file in own_harness().items()})
 
@@ -65,9 +71,14 @@ def assemble_imported(name: str, written: Files, before: Files) -> Task:
     task = Task(name, files)
     was = Task(name, before).config
     # The author reads the open web, so it may not widen what the task takes from the host.
-    if _privileges(task.config) != _privileges(was):
-        raise TaskError("task.toml: leave docker_image, network, cpus, memory and env as they were")
+    if _privileges(task.config) != _privileges(was) or _images(files) - _images(before) - {BASE_IMAGE}:
+        raise TaskError("leave the base images, and task.toml's network, cpus, memory and env, as they were")
     return task
+
+
+def _images(files: Files) -> set[str]:
+    dockerfiles = [files[path] for path in ("environment/Dockerfile", "tests/Dockerfile") if path in files]
+    return {image for dockerfile in dockerfiles for image in base_images(dockerfile)}
 
 
 def _privileges(config: TaskConfig) -> object:
@@ -92,7 +103,7 @@ def _own_config(text: str, agent_timeout_sec: float) -> dict[str, Any]:
     given = config.environment
     environment = {
         "network_mode": "no-network",
-        "build_timeout_sec": min(given.build_timeout_sec, _MAX_SECONDS),
+        "build_timeout_sec": float(min(given.build_timeout_sec, _MAX_SECONDS)),
         "cpus": min(round(given.cpus or 1) or 1, _MAX_CPUS),
         "memory_mb": min(given.memory_mb or 2048, _MAX_MEMORY_MB),
         **given.model_dump(include={"healthcheck"}, exclude_none=True),
@@ -113,9 +124,9 @@ def _own_config(text: str, agent_timeout_sec: float) -> dict[str, Any]:
         "schema_version": "1.4",
         "metadata": {"domain": domain, "tags": tags[:10]},
         "agent": {
-            "timeout_sec": agent_timeout_sec,
+            "timeout_sec": float(agent_timeout_sec),
             **config.agent.model_dump(include={"user"}, exclude_none=True),
         },
-        "verifier": {"timeout_sec": min(config.verifier.timeout_sec, _MAX_SECONDS), "user": "root"},
+        "verifier": {"timeout_sec": float(min(config.verifier.timeout_sec, _MAX_SECONDS)), "user": "root"},
         "environment": environment,
     }

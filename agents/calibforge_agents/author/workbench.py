@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from calibforge_agents.tools.base import Done, Tool, clip
 from calibforge_agents.tools.bash import MAX_SECONDS, bash_tool, describe
 from calibforge_agents.tools.editor import editor_tool
-from calibforge_sandbox.errors import TaskError
+from calibforge_sandbox.errors import SandboxError, TaskError
 from calibforge_sandbox.files import MEGABYTE, Files
 from calibforge_sandbox.sandbox import Sandboxes
 from calibforge_sandbox.shell import Shell
@@ -99,6 +99,10 @@ class Workbench:
                 return await action(await self.task(), call)
             except TaskError as error:
                 return f"The task in {FOLDER} is not usable yet: {clip(str(error), 8000)}"
+            except SandboxError as error:
+                # This raises if the workbench is lost too. If it is not, a turn's paid work need not be.
+                await self.shell.run("true")
+                return f"The sandbox failed, through no fault of the task. Call this tool again. ({error})"
 
         return handle
 

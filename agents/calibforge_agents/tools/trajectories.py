@@ -29,7 +29,7 @@ def as_text(messages: Sequence[ChatMessage], clip_at: int = 1 << 30) -> str:
             arguments = json.loads(call["function"]["arguments"])
             shown = "".join(f"\n{name}: {clip(str(value), 3 * clip_at)}" for name, value in arguments.items())
             parts.append(f"<call {call['function']['name']}>{shown}\n</call>")
-    return "\n".join(parts).encode(errors="replace").decode()
+    return "\n".join(parts)
 
 
 class ReadTrajectory(BaseModel):
