@@ -81,7 +81,7 @@ async def test_a_replay_waits_for_its_reader_and_misses_nothing(run):
         assert re.findall(r"\(n(\d+)\)", "".join(line.text for line in pane.lines)) == [
             *map(str, range(21, 251))
         ]
-        await terminal.press("tab", "end")
+        await terminal.press("l")
         run.add(ev.WorkResumed(scope="live"))
         await terminal.shows("(live)", without="held")
 

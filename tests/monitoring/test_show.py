@@ -120,7 +120,7 @@ def test_a_diff_turns_the_old_file_into_the_new(old, new):
         (File(b"a\n", EXECUTABLE), "mode -rw-r--r-- to -rwxr-xr-x"),
         (File(b"\0\1"), "binary, 2 bytes"),
         (File(b"a" * (MAX_DIFF_BYTES + 1)), "too large to compare, 256,001 bytes"),
-        (File(b"a"), "no line differs, 1 bytes"),
+        (File(b"a"), "no line differs, 1 byte"),
     ],
 )
 def test_a_change_without_a_diff_says_why(after, summary):

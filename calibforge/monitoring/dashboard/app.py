@@ -26,6 +26,8 @@ from calibforge.terminal import one_line, printable
 # Shapes as well as colours, so that a row reads without colour.
 _MARKS = {"on_target": "●", "too_easy": "▽", "too_hard": "▲", "inverted": "◆", "feedback": "○"}
 _REFRESH_SECONDS = 1
+_CANDIDATES_PER_SECOND = 2000
+"""A large run is read less often, as its figures cost more and move less."""
 # Black, red, green, yellow, blue, magenta, cyan and white.
 _COLOURS = [
     (18, 18, 18),
@@ -50,7 +52,7 @@ class RunScreen(Screen[None]):
         Binding("slash", "search", "Search"),
         Binding("c", "only_candidate", "Its events"),
         Binding("k", "next_kinds", "Kinds"),
-        Binding("end", "go_live", show=False),
+        Binding("l", "go_live", "Live"),
         Binding("escape", "clear", show=False),
     ]
 
@@ -80,7 +82,7 @@ class RunScreen(Screen[None]):
             self.demo = summary.demo
             self.query_one(Overview).show(summary)
             self.call_after_refresh(self.draw_table)
-            with anyio.move_on_after(_REFRESH_SECONDS):
+            with anyio.move_on_after(max(_REFRESH_SECONDS, summary.opened / _CANDIDATES_PER_SECOND)):
                 await self.wake.wait()
 
     def read(self, search: str) -> tuple[Summary, list[CandidateView]]:

@@ -12,7 +12,7 @@ from textual.widgets import Footer, Static
 from calibforge.log.events import MILESTONE_KINDS
 from calibforge.log.reader import LogReader
 from calibforge.monitoring.dashboard.activity import Conversation, list_conversations
-from calibforge.monitoring.dashboard.panes import KeyedTable, TailPane
+from calibforge.monitoring.dashboard.panes import DEMO_BADGE, KeyedTable, TailPane
 from calibforge.monitoring.story import tell
 from calibforge.monitoring.stream import POLL_SECONDS, Cursor
 from calibforge.monitoring.styled import DIFF_LINES, OUTCOME_STYLES, message_lines, story_lines
@@ -29,13 +29,16 @@ class _CandidateScreen(Screen[None]):
         super().__init__()
         self.reader, self.candidate, self.demo = reader, candidate, demo
 
+    def heading(self) -> Static:
+        name = (one_line(self.candidate), "bold")
+        return Static(Text.assemble(name, " ", DEMO_BADGE if self.demo else ""), id="heading")
+
 
 class StoryScreen(_CandidateScreen):
     def compose(self) -> ComposeResult:
         self.pane = TailPane("story")
         self.pane.label("Story")
-        yield self.pane
-        yield Footer()
+        yield from (self.heading(), self.pane, Footer())
 
     def on_mount(self) -> None:
         self.drawn: tuple[int, int] | None = None
@@ -68,8 +71,7 @@ class ConversationScreen(_CandidateScreen):
             TailPane("transcript"),
         )
         self.table.border_title = "Conversations"
-        demo = (" DEMO DATA ", "bold black on yellow") if self.demo else ""
-        yield Static(Text.assemble((one_line(self.candidate), "bold"), " ", demo), id="heading")
+        yield self.heading()
         yield Container(self.table, self.pane, id="split")
         yield Footer()
 

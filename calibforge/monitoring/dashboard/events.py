@@ -74,7 +74,7 @@ class EventPane(TailPane):
         title = f"Events: {kinds}" + (
             f" of {one_line(self.cursor.candidate)}" if self.cursor.candidate else ""
         )
-        subtitle = f"held at {self.cursor.after}: scroll on, or End for live" if self.held else ""
+        subtitle = f"held at {self.cursor.after}: scroll on, or l for live" if self.held else ""
         self.label(title, subtitle)
 
     def _line(self, record: Record) -> Text:

@@ -13,6 +13,7 @@ from textual.containers import Horizontal, Vertical
 from textual.widgets import Static
 
 from calibforge.monitoring import words
+from calibforge.monitoring.dashboard.panes import DEMO_BADGE
 from calibforge.monitoring.health import ModelHealth
 from calibforge.monitoring.summary import Summary, state_phrase, warnings
 from calibforge.terminal import one_line
@@ -41,6 +42,8 @@ class Overview(Vertical):
             self.query_one(f"#{name}", Static).update(draw(summary), layout=False)
         fates = f"{summary.open:,} open, {summary.discarded:,} dropped"
         self.query_one("#funnel").border_subtitle = fates
+        left = summary.seconds_to_target
+        self.query_one("#spend").border_subtitle = f"{words.duration(left)} to the target" if left else ""
         self.query_one("#models").border_subtitle = words.counted(sum(summary.faults.values()), "fault")
         alerts = [one_line(warning, 300) for warning in warnings(summary)]
         banner = self.query_one("#warnings", Static)
@@ -68,7 +71,7 @@ def _bar(part: float, whole: float | None, colour: str) -> ProgressBar | Text:
 def _heading(summary: Summary) -> Table:
     state = Text(f"● {one_line(state_phrase(summary), 300)}", _STATE_STYLES.get(summary.state, ""))
     facts = Text(words.spaced(summary.strategy or ("eval" if summary.command == "eval" else "")), "dim")
-    demo = [Text.styled(" DEMO DATA ", "bold black on yellow")] if summary.demo else []
+    demo = [DEMO_BADGE] if summary.demo else []
     return _grid([[Text("CalibForge", "bold"), state, facts, *demo]], "", "*", ">")
 
 
@@ -90,7 +93,7 @@ def _spend(summary: Summary) -> Table:
         amount = words.money(usd) + (f"/{words.money(limit).removesuffix('.00')}" if limit else "")
         return Text(label), _bar(usd, limit, colour), Text(amount)
 
-    each, rate, left = summary.usd_per_task, summary.tasks_per_hour, summary.seconds_to_target
+    each, rate = summary.usd_per_task, summary.tasks_per_hour
     progress = f"{summary.retained:,}/{summary.target:,}" if summary.target else "none"
     rows = [
         against("total", summary.usd, summary.budget_usd),
@@ -100,7 +103,7 @@ def _spend(summary: Summary) -> Table:
         (
             Text("target"),
             _bar(summary.retained, summary.target, "green"),
-            Text(progress + (f", {words.duration(left)}" if left else "")),
+            Text(progress),
         ),
     ]
     return _grid(rows, "", "*", ">")
@@ -126,6 +129,4 @@ def _activity(model: ModelHealth, alive: bool) -> str:
     )
     if alive and model.last_reply_at:
         facts.append(f"{words.duration(time.time() - model.last_reply_at)} ago")
-    else:
-        facts.append(words.counted(model.calls, "call"))
     return ", ".join(facts)

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from rich.text import Text
 from textual.widgets import DataTable, RichLog
 
+DEMO_BADGE = Text.styled(" DEMO DATA ", "bold black on yellow")
+
 
 class KeyedTable(DataTable[Text]):
     """A table that is given all of its rows each time, and keeps the cursor on the same one."""
