@@ -10,6 +10,7 @@ import pytest
 from calibforge.log.folder import RunFolder
 from calibforge.log.reader import LogReader
 from calibforge.monitoring import words
+from calibforge.monitoring.report import packing
 from calibforge.monitoring.report.figures import Rate, retention_by_round
 from tests.monitoring.runs import MARKUP, cli, write_evaluation
 
@@ -24,6 +25,11 @@ def parse(out):
     return lxml.html.parse(out, lxml.html.HTMLParser(huge_tree=True)).getroot()
 
 
+def stories(page):
+    chunks = [json.loads(zlib.decompress(base64.b64decode(s.text))) for s in page.find_class("chunk")]
+    return [story for chunk in chunks for story in chunk]
+
+
 def charts(page):
     drawn = page.xpath("//figure[div]")
     return {chart.findtext("h2"): json.loads(chart.find("div").get("data-figure")) for chart in drawn}
@@ -31,15 +37,25 @@ def charts(page):
 
 def test_it_holds_every_candidate_and_valid_charts_and_fetches_nothing(simulated, tmp_path):
     page = parse(report(simulated, tmp_path))
-    chunks = [json.loads(zlib.decompress(base64.b64decode(s.text))) for s in page.find_class("chunk")]
     with LogReader(simulated) as reader:
-        assert [story["id"] for chunk in chunks for story in chunk] == [row.id for row in reader.candidates()]
+        assert [story["id"] for story in stories(page)] == [row.id for row in reader.candidates()]
     figures = {title: plotly.graph_objects.Figure(figure) for title, figure in charts(page).items()}
     assert len(figures) >= 7
     ours, paper = figures["First-round outcomes"].data
     assert (sum(ours.y), paper.y) == (pytest.approx(1), (0.19, 0.61, 0.16, 0.04))
     assert page.xpath("//@src | //@href") == ["data:,"]
     assert words.DEMO_NOTICE in page.find(".//header").text_content()
+
+
+def test_a_large_run_loses_only_the_text_of_first_drafts(simulated, tmp_path, monkeypatch):
+    expected = stories(parse(report(simulated, tmp_path)))
+    for change in (
+        change for story in expected for first in story["revisions"][:1] for change in first["changes"]
+    ):
+        assert change["diff"]
+        change["diff"] = ""
+    monkeypatch.setattr(packing, "LARGE_RUN", 1)
+    assert stories(parse(report(simulated, tmp_path))) == expected
 
 
 def test_outside_text_is_escaped_in_the_page_and_in_chart_labels(tricky, tmp_path):

@@ -1,30 +1,24 @@
-"""Writing the page. Stories are packed in compressed chunks, and the browser unpacks one when it is opened."""
+"""Writing the page."""
 
 import base64
 import hashlib
 import tempfile
 import time
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from importlib import resources
 from pathlib import Path
 
+import anyio
 import jinja2
-import orjson
 from plotly.offline import get_plotlyjs
 
 from calibforge.errors import UsageError
 from calibforge.log.reader import CandidateRow, LogReader
 from calibforge.monitoring import words
 from calibforge.monitoring.report.charts import draw_charts
-from calibforge.monitoring.story import tell
+from calibforge.monitoring.report.packing import CHUNK, pack, pack_stories
 from calibforge.monitoring.summary import Summary, state_phrase, warnings
 from calibforge.terminal import printable
-
-CHUNK = 25
-DIFF_LINES = 200
-FIRST_DRAFTS_UP_TO = 1000
-"""With more candidates than this, a first draft's files are listed without their text."""
 
 
 def write_report(
@@ -32,7 +26,7 @@ def write_report(
     summary: Summary,
     candidates: Sequence[CandidateRow],
     out: Path,
-    advance: Callable[[], None] = lambda: None,
+    advance: Callable[[], None],
 ) -> None:
     """`out` is replaced only by a whole report. `advance` is called once for each candidate."""
     if out.resolve().name.startswith(reader.folder.log.name):
@@ -58,7 +52,7 @@ def _render(
     environment.filters |= {"money": words.money, "printable": printable, "thousands": "{:,}".format}
     scripts = {"plotly": get_plotlyjs(), "report": asset("report.js")}
     gap = summary.solver_gap
-    index: list[list[object]] = []
+    chunks = anyio.run(pack_stories, reader.folder, [row.id for row in candidates], advance)
     return environment.from_string(asset("report.html")).generate(
         summary=summary,
         state=state_phrase(summary),
@@ -67,44 +61,11 @@ def _render(
         warnings=[warning for warning in warnings(summary) if not gap or warning != gap.headline],
         charts=draw_charts(reader, summary, candidates),
         chunk_size=CHUNK,
-        chunks=_chunks(reader, candidates, index, advance),
-        packed_index=lambda: _pack(index),
+        chunks=[chunk.stories for chunk in chunks],
+        index=pack([row for chunk in chunks for row in chunk.rows]),
         style=asset("report.css"),
         scripts=scripts,
         script_hashes=[
             base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts.values()
         ],
     )
-
-
-def _chunks(
-    reader: LogReader,
-    candidates: Sequence[CandidateRow],
-    index: list[list[object]],
-    advance: Callable[[], None],
-) -> Iterator[str]:
-    """Adds each candidate's row of the table to `index` on the way."""
-    first_draft = len(candidates) <= FIRST_DRAFTS_UP_TO
-    for start in range(0, len(candidates), CHUNK):
-        stories = []
-        for row in candidates[start : start + CHUNK]:
-            stories.append(story := tell(reader, row.id, DIFF_LINES, first_draft))
-            outcomes = [chapter.outcome for chapter in story.revisions if chapter.outcome]
-            index.append(
-                [
-                    story.id,
-                    story.status,
-                    story.domain,
-                    story.tags,
-                    story.clue,
-                    story.instruction,
-                    outcomes,
-                    story.usd,
-                ]
-            )
-            advance()
-        yield _pack(stories)
-
-
-def _pack(value: object) -> str:
-    return base64.b64encode(zlib.compress(orjson.dumps(value), level=4)).decode()
