@@ -12,7 +12,7 @@ from calibforge_sandbox.backend import OWNER_LABEL, ContainerSpec, Image, Stream
 from calibforge_sandbox.disk import require_free_space
 from calibforge_sandbox.docker.base_image import ensure_base_image
 from calibforge_sandbox.docker.containers import exec_stream, remove_owned, running
-from calibforge_sandbox.docker.engine import Engine, connect, engine_errors
+from calibforge_sandbox.docker.engine import Engine, connect, engine_errors, is_disk_full
 from calibforge_sandbox.docker.firewall import Firewall, Gate
 from calibforge_sandbox.docker.images import build_image, find_image, labelled_tags, pull_image, remove_image
 from calibforge_sandbox.dockerfile import BASE_IMAGE, needs_network, rewrite_bases
@@ -71,12 +71,18 @@ class DockerBackend:
                 "cpuperiod": _CPU_PERIOD,
                 "cpuquota": int(self._settings.cpus * _CPU_PERIOD),
             }
-            with anyio.move_on_after(timeout):
-                return await build_image(
-                    self.engine, self.tag(key), {**context, "Dockerfile": dockerfile}, options
-                )
-        await self.check()
-        raise BuildFailed(f"the image did not build within {timeout:g} s")
+            try:
+                with anyio.move_on_after(timeout):
+                    return await build_image(
+                        self.engine, self.tag(key), {**context, "Dockerfile": dockerfile}, options
+                    )
+                raise BuildFailed(f"the image did not build within {timeout:g} s")
+            except BuildFailed as error:
+                await self.check()
+                if is_disk_full(str(error)) and not self.engine.storage:
+                    # The disk of a remote engine cannot be measured, so the log is all there is to go by.
+                    raise EngineUnavailable("the engine's disk filled up during a build") from error
+                raise
 
     async def pull(self, name: str) -> Image:
         if name != BASE_IMAGE:

@@ -82,7 +82,8 @@ async def build_image(engine: Engine, tag: str, context: Files, options: Mapping
 
 
 def _blame(message: str, log: str) -> Exception:
-    if is_disk_full(message + log):
+    # Not the log, which a task can fill with any words. The caller checks the disk itself.
+    if is_disk_full(message) and not message.startswith("The command"):
         return EngineUnavailable("the engine's disk filled up during a build")
     if _NOT_THE_TASK.search(message) and not message.startswith("The command"):
         return SandboxError(f"building an image: {message}")
