@@ -38,7 +38,7 @@ async def test_only_the_solution_passes_and_grading_can_be_repeated(sandboxes):
         "ours": make_task(),
         "Harbor's": make_task(HARBOR),
         "other users": built_task(
-            "COPY --chown=nobody keep /home/work/", "WORKDIR /home/work", changes=other_users
+            "COPY --chown=65534:65534 keep /home/work/", "WORKDIR /home/work", changes=other_users
         ),
         "separate": make_task({"task.toml": apart}),
     }
