@@ -1,5 +1,6 @@
 """What commands share. Keep heavy imports inside functions: `--help` loads this module."""
 
+import gc
 import json
 import sys
 from collections.abc import Awaitable, Callable, Iterator
@@ -60,6 +61,8 @@ def run_async(main: Callable[[], Awaitable[T]]) -> T:
     from calibforge.diagnostics import configure_diagnostics
 
     configure_diagnostics()
+    # The imported modules are permanent, and scanning them would lengthen every full collection.
+    gc.freeze()
     try:
         return anyio.run(main, backend_options={"use_uvloop": True})
     except BaseExceptionGroup as group:

@@ -58,10 +58,9 @@ class LogReader:
         if not folder.log.is_file():
             raise UsageError(f"there is no run in {folder.path}; name its folder with --dir")
         self.folder = folder
+        self._address = f"{folder.log.resolve().as_uri()}?mode=ro"
+        self._idle: list[sqlite3.Connection] = []
         try:
-            self._database = sqlite3.connect(
-                f"{folder.log.resolve().as_uri()}?mode=ro", uri=True, check_same_thread=False
-            )
             version = self.query("PRAGMA user_version")[0][0]
         except sqlite3.DatabaseError as error:
             raise UsageError(f"cannot read {folder.log}: {error}") from error
@@ -71,20 +70,32 @@ class LogReader:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._database.close()
+        while self._idle:
+            self._idle.pop().close()
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         """Rows of any query against `schema.sql`."""
-        return self._database.execute(sql, parameters).fetchall()
+        # Threads must not share a connection: while one reads, the others would see its old snapshot.
+        try:
+            database = self._idle.pop()
+        except IndexError:
+            database = sqlite3.connect(self._address, uri=True, check_same_thread=False)
+        try:
+            return database.execute(sql, parameters).fetchall()
+        finally:
+            self._idle.append(database)
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Queries inside see one moment of the log. Keep it brief, as checkpoints cannot pass it."""
-        self._database.execute("BEGIN")
+        """For a reader that one thread has to itself: queries inside see one moment of the log.
+
+        Keep it brief, as checkpoints cannot pass it.
+        """
+        self.query("BEGIN")
         try:
             yield
         finally:
-            self._database.rollback()
+            self.query("ROLLBACK")
 
     def run_id(self) -> str:
         return str(self.query("SELECT id FROM run")[0][0])

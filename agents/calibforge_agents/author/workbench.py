@@ -74,7 +74,8 @@ class Workbench:
             {path: file for path, file in self.initial.items() if not stat.S_ISLNK(file.mode)},
             FOLDER,
         )
-        await self.shell.run(f"cd {FOLDER}", remember=True)
+        # Unbuffered, so that an experiment which times out still shows what it printed.
+        await self.shell.run(f"cd {FOLDER}; export PYTHONUNBUFFERED=1", remember=True)
 
     async def task(self) -> Task:
         """The task as it stands. Raises TaskError."""

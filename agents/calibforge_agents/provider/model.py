@@ -73,6 +73,7 @@ class Model:
         self._successes = 0
         self._down = False
         self._prober = anyio.Lock()
+        self._turnstile = anyio.Lock(fast_acquire=True)
 
     async def complete(self, conversation: Conversation, meter: Meter) -> Reply:
         """Raises ContextFull, ProviderFault, or whatever the meter or the health raises."""
@@ -129,6 +130,9 @@ class Model:
 
     async def _call_in_turn(self, conversation: Conversation, meter: Meter) -> Reply | Failure:
         async with self._throttle.slot() as ticket:
+            # Starting a call takes a millisecond of CPU. One per turn of the event loop keeps a burst from stalling it.
+            async with self._turnstile:
+                await anyio.lowlevel.checkpoint()
             # Checked in the slot, so that only calls truly in flight can overshoot a limit.
             await meter.before_call()
             result = await self._call(conversation.request(self._fields), meter)
