@@ -71,6 +71,8 @@ class DockerBackend:
                 "cpuperiod": _CPU_PERIOD,
                 "cpuquota": int(self._settings.cpus * _CPU_PERIOD),
             }
+            if gate and self.engine.is_podman:
+                options |= await gate.podman_build_options()
             try:
                 with anyio.move_on_after(timeout):
                     return await build_image(

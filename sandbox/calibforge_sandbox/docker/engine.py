@@ -27,6 +27,10 @@ class Engine:
     storage: Path | None
     """Where the engine keeps images, if that is on this machine."""
 
+    @property
+    def is_podman(self) -> bool:
+        return "BuildahVersion" in self.info
+
 
 @contextmanager
 def engine_errors(doing: str) -> Iterator[None]:

@@ -14,7 +14,7 @@ import anyio
 from aiodocker.containers import DockerContainer
 
 from calibforge_sandbox.docker.containers import exec_output, running
-from calibforge_sandbox.docker.engine import Engine
+from calibforge_sandbox.docker.engine import Engine, engine_errors
 from calibforge_sandbox.dockerfile import BASE_IMAGE
 from calibforge_sandbox.network import Network, NetworkRules, network_rules
 from calibforge_sandbox.settings import SandboxSettings
@@ -58,6 +58,12 @@ class Gate:
     @property
     def network_mode(self) -> str:
         return f"container:{self.holder.id}"
+
+    async def podman_build_options(self) -> dict[str, str]:
+        """Podman's builder silently ignores `network_mode`, but joins a namespace that is given by path."""
+        with engine_errors("inspecting the firewall"):
+            process = (await self.holder.show())["State"]["Pid"]
+        return {"nsoptions": json.dumps([{"Name": "network", "Path": f"/proc/{process}/ns/net"}])}
 
     async def set_open(self, enabled: bool) -> None:
         await exec_output(self.holder, ["bash", "-c", _LOAD_RULES, "nft", _ruleset(self.rules, enabled)])

@@ -17,6 +17,8 @@ from calibforge_sandbox.files import Files, to_tar
 
 _LOG_CHARACTERS = 6000
 _STEP_IMAGE = re.compile(r" ---> ([0-9a-f]{12})\n")
+# Docker's and Podman's words for a command that failed. They quote the command.
+_STEP_FAILED = re.compile(r'The command|building at STEP "RUN .*exit status \d+\s*$', re.DOTALL)
 # Errors of the builder or a registry, as opposed to a step that the task got wrong.
 _NOT_THE_TASK = re.compile(
     r"no such (container|image)|non running container|failed to (export|get layer|set parent|create)"
@@ -83,9 +85,9 @@ async def build_image(engine: Engine, tag: str, context: Files, options: Mapping
 
 def _blame(message: str, log: str) -> Exception:
     # Not the log, which a task can fill with any words. The caller checks the disk itself.
-    if is_disk_full(message) and not message.startswith("The command"):
+    if is_disk_full(message) and not _STEP_FAILED.match(message):
         return EngineUnavailable("the engine's disk filled up during a build")
-    if _NOT_THE_TASK.search(message) and not message.startswith("The command"):
+    if _NOT_THE_TASK.search(message) and not _STEP_FAILED.match(message):
         return SandboxError(f"building an image: {message}")
     return BuildFailed(f"the image did not build: {message}\n{log}")
 
