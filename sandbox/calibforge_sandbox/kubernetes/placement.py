@@ -87,12 +87,14 @@ class Placement:
         name = manifest["metadata"]["name"]
         another = manifest | {"metadata": manifest["metadata"] | {"name": f"{name}-spare"}}
         async with self._holder_queue:
+            since = anyio.current_time()
             while True:
                 await self._create(manifest)
                 if not self._holders or not await self._try_create(another, dryRun="All"):
                     return self._holders.add(name)
                 self._holder_left = anyio.Event()
                 await self._delete(name)
+                self._give_up_if_stalled(since, "quota for this pod and one more")
                 with anyio.move_on_after(_HOLDER_RETRY_SECONDS):
                     await self._holder_left.wait()
 

@@ -1,5 +1,6 @@
 """A running pod, and streams to processes in it."""
 
+import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from calibforge_sandbox.kubernetes.policies import CLOSED, NETWORK_LABEL
 _STDIN, _STATUS = 0, 3
 _STILL_STARTING = ("ContainerCreating", "PodInitializing")
 _STATUS_LAG_SECONDS = 3
+_EXITED = "NonZeroExitCode"
+_NO_SUCH_PROGRAM = re.compile(r"start container process: exec|executable file .*not found")
 
 
 def fate(pod: Json) -> str | None:
@@ -135,7 +138,11 @@ class PodStream:
                     return message.data[0], data
                 if message.data[0] == _STATUS:
                     self._status = orjson.loads(data)
-        if self._status.get("reason") != "NonZeroExitCode":
+                    if _NO_SUCH_PROGRAM.search(self._status.get("message", "")):
+                        # The sandbox's own doing, which Docker too reports as output and an exit code.
+                        self._status["reason"] = _EXITED
+                        return STDOUT, self._status["message"].encode()
+        if self._status.get("reason") != _EXITED:
             said = self._status.get("message", "the stream to the sandbox was cut")
             raise await self._pod.explain(f"pod {self._pod.name}: {said}")
         # Processes are also killed when their pod is.

@@ -108,7 +108,7 @@ async def test_a_failed_pull_is_retried_on_another_node(sandbox_settings, owner)
     async with sandboxes_with(sandbox_settings, owner, tolerations=SPARE_NODE["tolerations"]) as sandboxes:
         await sandboxes.backend.check()
         hosts.mkdir()
-        (hosts / "hosts.toml").write_text('server = "http://10.96.0.10"\n')
+        (hosts / "hosts.toml").write_text('server = "http://10.96.0.10"\n[host."http://10.96.0.10"]\n')
         await kubectl("cordon", "n1")
         try:
             with pytest.raises(SandboxError, match=r"on node n2: (ErrImagePull|ImagePullBackOff)"):
