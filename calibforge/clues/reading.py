@@ -1,5 +1,6 @@
 """Clues as people type and save them: plain text, JSON Lines and CSV."""
 
+import codecs
 import csv
 import io
 import json
@@ -84,8 +85,10 @@ def _read_text(path: Path) -> str:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
     if len(data) > MAX_FILE_BYTES:
         raise UsageError(f"{path} is larger than the limit of {MAX_FILE_BYTES // MEGABYTE} MB")
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
-    if text is None or "\0" in text:
+    if data in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE):
+        raise UsageError(f"{path} holds no clue")
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    if (text := decoded.unicode_markup) is None or decoded.contains_replacement_characters or "\0" in text:
         raise UsageError(f"{path} is not text; save it as plain text, CSV or JSON Lines, in UTF-8")
     return re.sub(r"\r\n?", "\n", text)
 

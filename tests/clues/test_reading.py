@@ -66,6 +66,7 @@ def test_a_domain_is_recognised_or_kept_as_a_hint():
     ("name", "content", "cause"),
     [
         ("a.txt", "# nothing\n\n", "holds no clue"),
+        ("a.txt", b"\xef\xbb\xbf", "holds no clue"),
         ("a.csv", "clue,domain\n", "holds no clue"),
         ("a.xlsx", b"PK\x03\x04\x14\0\0\0\x08\0\x81\x8d", "is not text"),
         ("a.txt", "fine\n" + "x" * (MAX_CLUE_CHARACTERS + 1), "line 2: .* the limit is 4,000"),
