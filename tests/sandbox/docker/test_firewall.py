@@ -117,7 +117,7 @@ async def test_public_addresses_are_reachable_and_link_local_ones_are_not(sandbo
                 ip address add ${{address%2}}1/24 dev near; nsenter -n -t $! ip address add $address/24 dev far
             done
             {reach(OUTSIDE)} --retry 9 --retry-connrefused
-            {refused(LINK_LOCAL)}
+            {refused(LINK_LOCAL)} || exit 1
             nft flush ruleset
             {reach(LINK_LOCAL)}
             echo proven"""
