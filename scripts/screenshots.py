@@ -29,8 +29,11 @@ def capture_dashboard(run: Path, columns: int, rows: int, scratch: Path) -> str:
     size = ["-x", str(columns), "-y", str(rows), "-e", "COLORTERM=truecolor"]
     subprocess.run([*tmux, "new-session", "-d", *size, *CALIBFORGE, "attach", "--dir", str(run)], check=True)
     try:
-        time.sleep(5)
-        return subprocess.check_output([*tmux, "capture-pane", "-p", "-e", "-N"], text=True)
+        capture = [*tmux, "capture-pane", "-p", "-e", "-N"]
+        while "rounds" not in subprocess.check_output(capture, text=True):
+            time.sleep(0.5)
+        time.sleep(1)
+        return subprocess.check_output(capture, text=True)
     finally:
         subprocess.run([*tmux, "kill-server"], check=True)
 
@@ -58,7 +61,7 @@ def photograph_report(page: Page, run: Path, out: Path, scratch: Path) -> None:
 def main(picture: str, run: Path, out: Path) -> None:
     image = out / f"{picture}.png"
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
-        screen = capture_dashboard(run, 120, 32, Path(scratch)) if picture == "dashboard" else None
+        screen = capture_dashboard(run, 120, 28, Path(scratch)) if picture == "dashboard" else None
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(
             viewport={"width": 1200, "height": 800}, device_scale_factor=1.5, offline=True

@@ -41,10 +41,10 @@ def command(typed: str, folder: RunFolder, as_json: bool, full: bool, attempt: i
 def _show_story(reader: "LogReader", candidate: str, as_json: bool, full: bool) -> None:
     from shutil import get_terminal_size
 
-    from calibforge.monitoring.story import tell
-    from calibforge.monitoring.styled import DIFF_LINES, story_lines
+    from calibforge.monitoring.story import SHORT, WHOLE, tell
+    from calibforge.monitoring.styled import story_lines
 
-    story = tell(reader, candidate, None if full or as_json else DIFF_LINES)
+    story = tell(reader, candidate, WHOLE if full or as_json else SHORT)
     if as_json:
         print_json(asdict(story))
     else:

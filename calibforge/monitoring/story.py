@@ -10,6 +10,17 @@ from calibforge.monitoring.changes import FileChange, compare
 from calibforge.monitoring.lines import rollout_result, sentence
 
 
+@dataclass(frozen=True)
+class DiffLimits:
+    """The lines kept of each file's diff. None keeps all."""
+
+    first_draft: int | None
+    revision: int | None = 200
+
+
+SHORT, WHOLE = DiffLimits(40), DiffLimits(None, None)
+
+
 @dataclass(slots=True)
 class Rollout:
     attempt: int
@@ -61,9 +72,8 @@ class Story:
     revisions: list[Chapter] = field(default_factory=list)
 
 
-def tell(reader: LogReader, candidate: str, max_lines: int | None = None, first_draft: bool = True) -> Story:
-    """`max_lines` limits each file's diff. Without `first_draft`, that revision's files are only listed."""
-    teller = _Teller(reader, candidate, max_lines, first_draft)
+def tell(reader: LogReader, candidate: str, limits: DiffLimits = SHORT) -> Story:
+    teller = _Teller(reader, candidate, limits)
     for record in reader.milestones(candidate):
         teller.take(record.event)
     for chapter in teller.story.revisions:
@@ -76,10 +86,10 @@ def tell(reader: LogReader, candidate: str, max_lines: int | None = None, first_
 
 
 class _Teller:
-    def __init__(self, reader: LogReader, candidate: str, max_lines: int | None, first_draft: bool) -> None:
+    def __init__(self, reader: LogReader, candidate: str, limits: DiffLimits) -> None:
         self.story = Story(candidate, sum((row.usd for row in reader.spend(candidate)), 0.0))
         self.blob = lru_cache(maxsize=16)(reader.blob)
-        self.max_lines, self.first_draft = max_lines, first_draft
+        self.limits = limits
         self.files: ev.Manifest = {}
         self.policy: ev.Policy | None = None
 
@@ -133,7 +143,7 @@ class _Teller:
 
     def take_draft(self, draft: ev.Drafted) -> None:
         story, chapter = self.story, self.chapter(draft.revision)
-        max_lines = self.max_lines if self.files or self.first_draft else 0
+        max_lines = self.limits.revision if self.files else self.limits.first_draft
         chapter.note, chapter.changes = draft.note, compare(self.files, draft.files, self.blob, max_lines)
         story.domain, story.tags = draft.domain or story.domain, draft.tags
         story.sources = [{"url": source.url, "title": source.title} for source in draft.sources]

@@ -12,8 +12,6 @@ from calibforge.monitoring.transcript import passages
 from calibforge.terminal import printable
 from calibforge_agents.records import ChatMessage
 
-DIFF_LINES = 60
-"""Of each file, unless the user asks for all."""
 OUTCOME_STYLES = {
     **dict.fromkeys(["pass", "on_target", "retained"], "green"),
     **dict.fromkeys(["fail", "too_hard", "discarded"], "red"),

@@ -15,7 +15,7 @@ from calibforge.monitoring.dashboard.activity import Conversation, list_conversa
 from calibforge.monitoring.dashboard.panes import DEMO_BADGE, KeyedTable, TailPane
 from calibforge.monitoring.story import tell
 from calibforge.monitoring.stream import POLL_SECONDS, Cursor
-from calibforge.monitoring.styled import DIFF_LINES, OUTCOME_STYLES, message_lines, story_lines
+from calibforge.monitoring.styled import OUTCOME_STYLES, message_lines, story_lines
 from calibforge.terminal import one_line
 
 _PASSAGE_LINES = 14
@@ -51,7 +51,7 @@ class StoryScreen(_CandidateScreen):
         if width and (latest, width) != self.drawn:
             self.drawn, top = (latest, width), self.pane.scroll_y
             self.pane.clear()
-            self.pane.add(story_lines(tell(self.reader, self.candidate, DIFF_LINES), width))
+            self.pane.add(story_lines(tell(self.reader, self.candidate), width))
             self.pane.scroll_to(y=top, animate=False, immediate=True)
 
 

@@ -31,8 +31,9 @@ def draw_charts(reader: LogReader, summary: Summary, candidates: Sequence[Candid
     drops = {words.REASONS[reason]: count for reason, count in summary.drop_reasons.items()}
     cached = {m.name: m.cached_tokens / m.prompt_tokens for m in summary.models if m.prompt_tokens}
     pass_rates = _pass_rates(reader, summary)
+    dollars = "$,.2f" if summary.usd >= 1 else "$.4f"
     costs = [
-        Chart("Cost by role", "All that was spent, kept or not.", _ranking(summary.usd_by_role, "$,.2f")),
+        Chart("Cost by role", "All that was spent, kept or not.", _ranking(summary.usd_by_role, dollars)),
         Chart("Cache hit rate", "Prompt tokens served from the provider's cache.", _ranking(cached, ".0%")),
     ]
     if summary.command == "eval":
@@ -152,7 +153,7 @@ def _domains(candidates: Sequence[CandidateRow]) -> Chart:
         "mode": "markers",
         "x": list(paper.values()),
         "y": list(paper),
-        "marker": {"symbol": "line-ns", "size": 16, "line": {"color": "#59637a", "width": 2}},
+        "marker": {"symbol": "line-ns", "size": 10, "line": {"color": "#59637a", "width": 2}},
         "hovertemplate": "%{y}: %{x:.1%}",
     }
     bars = _bars("This run", ours, OURS, ".0%", across=True) | {"textposition": "none"}

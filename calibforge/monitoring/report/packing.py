@@ -12,10 +12,9 @@ import orjson
 
 from calibforge.log.folder import RunFolder
 from calibforge.log.reader import LogReader
-from calibforge.monitoring.story import Story, tell
+from calibforge.monitoring.story import DiffLimits, Story, tell
 
 CHUNK = 25
-DIFF_LINES = 200
 LARGE_RUN = 1000
 """With more candidates, first drafts are listed without their text, and several processes share the work."""
 _MAX_PROCESSES = 8
@@ -41,10 +40,10 @@ async def pack_stories(folder: RunFolder, ids: Sequence[str], advance: Callable[
         some = ids[start : start + CHUNK]
         if large:
             chunks[start] = await anyio.to_process.run_sync(
-                _pack_chunk, folder, some, False, cancellable=True, limiter=processes
+                _pack_chunk, folder, some, DiffLimits(first_draft=0), cancellable=True, limiter=processes
             )
         else:
-            chunks[start] = _pack_chunk(folder, some, True)
+            chunks[start] = _pack_chunk(folder, some, DiffLimits(first_draft=200))
         for _ in some:
             advance()
 
@@ -54,9 +53,9 @@ async def pack_stories(folder: RunFolder, ids: Sequence[str], advance: Callable[
     return [chunks[start] for start in sorted(chunks)]
 
 
-def _pack_chunk(folder: RunFolder, ids: Sequence[str], first_draft: bool) -> Chunk:
+def _pack_chunk(folder: RunFolder, ids: Sequence[str], limits: DiffLimits) -> Chunk:
     with LogReader(folder) as reader, reader.snapshot():
-        stories = [tell(reader, candidate, DIFF_LINES, first_draft) for candidate in ids]
+        stories = [tell(reader, candidate, limits) for candidate in ids]
     return Chunk(pack(stories), [_row(story) for story in stories])
 
 
