@@ -1,0 +1,3 @@
+#!/bin/bash
+set -euo pipefail
+cp /solution/plan.py /app/plan.py
