@@ -1,4 +1,5 @@
-# A real two-node cluster and a registry, inside the testbed. Node n2 is tainted: tests break it.
+# A real two-node cluster and a registry, inside the testbed. Node n2 is tainted, so that tests can break it,
+# and has a public address.
 REGISTRY=127.0.0.1:5000
 
 start_registry() {
@@ -97,14 +98,14 @@ featureGates: {KubeletInUserNamespace: true}
 END
 }
 
-# start_node NUMBER [KUBELET_OPTION...]
+# start_node NUMBER ADDRESS [KUBELET_OPTION...]
 start_node() {
     local node=$TESTBED/n$1
     configure_node "$1"
     serve "containerd-n$1" containerd --config "$node/containerd.toml"
     await "containerd-n$1" ctr --address "/run/n$1/containerd.sock" --namespace k8s.io images import "$TESTBED/pause.tar"
     serve "kubelet-n$1" kubelet --kubeconfig "$KUBECONFIG" --config "$node/kubelet.yaml" --root-dir "$node/kubelet" \
-        --cert-dir "$node/certs" --node-ip 10.95.0.1 --hostname-override "n$1" "${@:2}"
+        --cert-dir "$node/certs" --node-ip "$2" --hostname-override "n$1" "${@:3}"
     await "kubelet-n$1" kubectl wait --for condition=Ready "node/n$1"
 }
 
@@ -115,8 +116,9 @@ start_cluster() {
     docker save local.test/pause:1 >"$TESTBED/pause.tar"
     shield_kernel
     start_control_plane
-    start_node 1
-    start_node 2 --register-with-taints spare=true:NoSchedule
+    start_node 1 10.95.0.1
+    ip address add 198.51.100.2 dev uplink
+    start_node 2 198.51.100.2 --register-with-taints spare=true:NoSchedule
 
     kubectl apply --kustomize deploy/kubernetes
     kubectl create secret docker-registry registry --docker-server "$REGISTRY" --docker-username lab --docker-password secret
@@ -130,6 +132,7 @@ backend = "kubernetes"
 registry = "$REGISTRY/calibforge"
 pull_secrets = ["registry"]
 kubeconfig = "$TESTBED/daemon.yaml"
+private_networks = ["198.51.100.0/24"]
 cpu_request = 0.01
 memory_request = 0.1
 END

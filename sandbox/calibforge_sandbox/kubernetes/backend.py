@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import anyio
 import structlog
@@ -23,12 +24,12 @@ from calibforge_sandbox.settings import SandboxSettings
 
 class KubernetesBackend:
     def __init__(self, cluster: Cluster, builder: DockerBackend, settings: SandboxSettings, owner: str):
-        self.cluster = cluster
         self._builder = builder
         self._settings = settings
         self._owner = owner
         self._placement = Placement(cluster, owner)
         self._policies = Policies(cluster)
+        self._private_networks = [str(network) for network in settings.kubernetes.private_networks]
         self._proof: Proof | None = None
         self._proving = anyio.Lock()
 
@@ -66,32 +67,33 @@ class KubernetesBackend:
         await self._placement.sweep()
         await self._builder.sweep(keep)
 
-    async def proof(self) -> Proof:
-        """Made before the first sandbox, not on connecting: a killed run's pods may fill the quota until
+    async def _require_enforcement(self) -> Proof:
+        """Proved before the first sandbox, not on connecting: a killed run's pods may fill the quota until
         they are swept.
         """
         async with self._proving:
-            if self._proof is None:
-                await self._policies.check()
-                self._proof = await prove(self._placement, await self.pull(BASE_IMAGE), self._open_label)
-                if self._proof.leak and self._settings.kubernetes.allow_unenforced_network:
-                    structlog.get_logger().warning("sandboxes are not isolated", cause=self._proof.leak)
-            return self._proof
+            self._proof = self._proof or await self._prove()
+        if self._proof.leak and not self._settings.kubernetes.allow_unenforced_network:
+            raise EngineUnavailable(
+                f"{self._proof.leak}. To run all the same, set sandbox.kubernetes.allow_unenforced_network"
+            )
+        return self._proof
 
-    async def _require_enforcement(self) -> Proof:
+    async def _prove(self) -> Proof:
         try:
-            proof = await self.proof()
+            await self._policies.check()
+            proof = await prove(self._placement, await self.pull(BASE_IMAGE), self._open_label)
         except SandboxError as error:
             raise EngineUnavailable(str(error)) from error
-        if proof.leak and not self._settings.kubernetes.allow_unenforced_network:
-            raise EngineUnavailable(
-                f"{proof.leak}. To run all the same, set sandbox.kubernetes.allow_unenforced_network"
-            )
+        if not proof.leak and (await network_rules((), self._private_networks)).permits(proof.node_address):
+            remedy = "List the nodes' range in sandbox.kubernetes.private_networks"
+            proof = replace(proof, leak=f"a node has the public address {proof.node_address}. {remedy}")
+        if proof.leak and self._settings.kubernetes.allow_unenforced_network:
+            structlog.get_logger().warning("sandboxes are not isolated", cause=proof.leak)
         return proof
 
     async def _open_label(self, resolvers: tuple[str, ...]) -> str:
-        private = map(str, self._settings.kubernetes.private_networks)
-        rules = await network_rules(self._settings.allow_hosts, private)
+        rules = await network_rules(self._settings.allow_hosts, self._private_networks)
         return await self._policies.ensure(open_policy(rules, resolvers))
 
     async def _publish(self, image: Image) -> Image:

@@ -10,6 +10,7 @@ from calibforge_sandbox.kubernetes.backend import KubernetesBackend
 from calibforge_sandbox.kubernetes.policies import OPEN_PREFIX, PROBE, Policies
 from calibforge_sandbox.settings import SandboxSettings
 
+_STALL_SECONDS = 180
 PERMISSIONS = {
     ("", "pods"): ("create", "get", "list", "watch", "patch", "delete"),
     ("", "pods/exec"): ("create", "get"),
@@ -31,7 +32,7 @@ async def check_cluster(settings: SandboxSettings) -> list[tuple[str, str | None
     }
     results: list[tuple[str, str | None]] = []
     try:
-        async with connect(settings.kubernetes) as cluster:
+        async with connect(settings.kubernetes.model_copy(update={"stall_sec": _STALL_SECONDS})) as cluster:
             for name, check in checks.items():
                 results.append((name, problem := await check(cluster)))
                 if problem:

@@ -21,6 +21,7 @@ _QUOTA_RETRY_SECONDS = 0.5
 _HOLDER_RETRY_SECONDS = 20
 _AVOID_NODE_SECONDS = 600
 _SWEEP_SECONDS = 30
+_NOTICE_SECONDS = 60
 
 
 class Placement:
@@ -31,20 +32,21 @@ class Placement:
         self._holder_queue = anyio.Lock()
         self._holders: set[str] = set()
         self._holder_left = anyio.Event()
-        self._last_start = 0.0
+        self._last_start = self._last_notice = 0.0
         self._avoid_until: dict[str, float] = {}
 
     @asynccontextmanager
     async def running(self, spec: ContainerSpec, labels: Mapping[str, str]) -> AsyncIterator[Pod]:
         # Named by us, so that it can be deleted even if the answer to its creation never arrives.
-        pod = Pod(self._cluster, f"calibforge-{secrets.token_hex(8)}", address="")
+        pod = Pod(self._cluster, f"calibforge-{secrets.token_hex(8)}")
         avoided = [node for node, end in self._avoid_until.items() if end > anyio.current_time()]
         manifest = pod_manifest(
             pod.name, spec, {**labels, OWNER_LABEL: self._owner}, self._cluster.settings, avoided
         )
         try:
             await (self._create_holder if spec.waits_for_others else self._create)(manifest)
-            pod.address = await self._await_start(pod)
+            status = await self._await_start(pod)
+            pod.address, pod.node_address = status["podIP"], status["hostIP"]
             yield pod
         finally:
             pod.released = True
@@ -111,7 +113,7 @@ class Placement:
             raise
         return None
 
-    async def _await_start(self, pod: Pod) -> str:
+    async def _await_start(self, pod: Pod) -> Json:
         since = anyio.current_time()
         waiting_for = "its node"
 
@@ -131,11 +133,14 @@ class Placement:
                 self._avoid_until[node] = anyio.current_time() + _AVOID_NODE_SECONDS
             raise SandboxError(f"pod {pod.name} did not start on node {node}: {ended or 'it was deleted'}")
         self._last_start = anyio.current_time()
-        return str(state["status"]["podIP"])
+        return dict(state["status"])
 
     def _give_up_if_stalled(self, since: float, waiting_for: str) -> None:
         """A long queue is no fault while it moves. One that stands still may be waiting for itself."""
         limit = self._cluster.settings.stall_sec
+        if anyio.current_time() - max(since, self._last_notice) > _NOTICE_SECONDS:
+            self._last_notice = anyio.current_time()
+            structlog.get_logger().info("a pod is waiting", reason=waiting_for)
         if anyio.current_time() - max(since, self._last_start) > limit:
             raise SandboxError(
                 f"no pod has started for {limit:g} s (sandbox.kubernetes.stall_sec). Awaited: {waiting_for}"

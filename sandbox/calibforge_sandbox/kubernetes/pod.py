@@ -48,7 +48,8 @@ def _reason(state: Json) -> str:
 class Pod:
     cluster: Cluster
     name: str
-    address: str
+    address: str = ""
+    node_address: str = ""
     released: bool = False
     """Set once we have deleted it. The kubelet takes a moment more to stop it."""
 

@@ -22,6 +22,15 @@ server = socket.create_server(("", {_PORT}), family=family, dualstack_ipv6=dual)
 while True:
     server.accept()[0].close()
 ' &"""
+# The socket's own timeout, so that a process starved of CPU is not taken for a blocked one.
+_CALL = f"""python3 -ISc '
+import socket, sys
+try:
+    socket.create_connection((sys.argv[1], {_PORT}), timeout=1)
+    print("reached")
+except OSError:
+    print("blocked")
+'"""
 _RESOLVERS = """awk '$1 == "nameserver" && $2 !~ /%/ { print $2 }' /etc/resolv.conf"""
 _PATIENCE_SECONDS = 15
 
@@ -30,6 +39,7 @@ _PATIENCE_SECONDS = 15
 class Proof:
     resolvers: tuple[str, ...]
     """The name servers that pods are given."""
+    node_address: str
     lag: float
     """The longest that a change of rules took to apply, in seconds."""
     leak: str | None
@@ -56,10 +66,10 @@ async def prove(
                     "although the policy calibforge-probe lets them"
                 )
             if took is None:
-                return Proof(resolvers, lag, _leak(label, listener.address))
+                return Proof(resolvers, caller.node_address, lag, _leak(label, listener.address))
             # The first step also waits for the listener to start.
             lag = max(lag, took) if step else 0
-        return Proof(resolvers, lag, None)
+        return Proof(resolvers, caller.node_address, lag, None)
 
 
 def _leak(label: str, address: str) -> str:
@@ -77,7 +87,7 @@ def _leak(label: str, address: str) -> str:
 async def _time_until(shell: Shell, address: str, reachable: bool) -> float | None:
     started = anyio.current_time()
     while (elapsed := anyio.current_time() - started) < _PATIENCE_SECONDS:
-        if (await shell.run(f"timeout 1 bash -c ': </dev/tcp/{address}/{_PORT}'")).ok == reachable:
+        if (await shell.run(f"{_CALL} {address}")).output.strip() == ("reached" if reachable else "blocked"):
             return elapsed
         await anyio.sleep(0.05)
     return None

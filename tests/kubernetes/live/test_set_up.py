@@ -9,7 +9,7 @@ from calibforge_sandbox.errors import EngineUnavailable
 from calibforge_sandbox.kubernetes.checks import check_cluster
 from calibforge_sandbox.sandbox import open_sandboxes
 from tests.engines.live.testbed import TESTBED, frozen
-from tests.kubernetes.live.cluster import changed, created, kubectl, sandboxes_with
+from tests.kubernetes.live.cluster import SPARE_NODE, changed, created, kubectl, sandboxes_with
 from tests.sandbox.support import graded, say
 from tests.tasks import PREBUILT, SOLVE, make_task
 
@@ -37,6 +37,11 @@ async def test_a_cluster_that_ignores_policies_is_refused(sandbox_settings, owne
 async def test_rules_that_let_pods_reach_each_other_are_refused(sandbox_settings):
     settings = sandbox_settings.model_copy(update={"allow_hosts": ("10.98.0.0/16",)})
     assert "a pod with network reached another" in await problem(settings)
+
+
+async def test_nodes_with_public_addresses_must_be_listed(sandbox_settings):
+    settings = changed(sandbox_settings, private_networks=(), **SPARE_NODE)
+    assert "a node has the public address 198.51.100.2" in await problem(settings)
 
 
 async def test_a_public_range_of_the_cluster_can_be_blocked(sandbox_settings, owner):
