@@ -96,15 +96,18 @@ def rewrite_bases(dockerfile: File, rewrite: Callable[[str], str], after_each: s
     return File("\n".join(lines).encode())
 
 
-def base_images(dockerfile: File) -> list[str]:
-    """The images that the Dockerfile starts from, with the defaults of its ARGs filled in."""
+def base_images(dockerfile: File, *, with_copied: bool = False) -> list[str]:
+    """The images that the Dockerfile starts from, with the defaults of its ARGs filled in.
+
+    `with_copied` adds those that `COPY --from` names.
+    """
     images: list[str] = []
 
     def note(image: str) -> str:
         images.append(_with_arguments(image, dockerfile))
         return image
 
-    rewrite_bases(dockerfile, note)
+    (_rewrite_images if with_copied else rewrite_bases)(dockerfile, note)
     return images
 
 
@@ -129,6 +132,10 @@ def with_mirrors(dockerfile: File, mirrors: Mapping[str, str]) -> File:
         name = _with_arguments(image, dockerfile)
         return image if "$" in name else mirrored(name, mirrors)
 
+    return _rewrite_images(dockerfile, rewrite)
+
+
+def _rewrite_images(dockerfile: File, rewrite: Callable[[str], str]) -> File:
     steps = instructions(dockerfile)
     starts = [_FROM.match(step.value) for step in steps if step.keyword == "FROM"]
     stages = set(map(str, range(len(starts))))

@@ -78,7 +78,7 @@ def assemble_imported(name: str, written: Files, before: Files) -> Task:
 
 def _images(files: Files) -> set[str]:
     dockerfiles = [files[path] for path in ("environment/Dockerfile", "tests/Dockerfile") if path in files]
-    return {image for dockerfile in dockerfiles for image in base_images(dockerfile)}
+    return {image for dockerfile in dockerfiles for image in base_images(dockerfile, with_copied=True)}
 
 
 def _privileges(config: TaskConfig) -> object:
