@@ -1,0 +1,3 @@
+#!/bin/bash
+set -euo pipefail
+cp /solution/ship.py /app/ship.py

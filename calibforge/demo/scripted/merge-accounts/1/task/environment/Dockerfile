@@ -1,0 +1,2 @@
+FROM calibforge-base:1
+COPY files/ /app/
