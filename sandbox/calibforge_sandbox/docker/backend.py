@@ -81,8 +81,10 @@ class DockerBackend:
                 raise BuildFailed(f"the image did not build within {timeout:g} s")
             except BuildFailed as error:
                 await self.check()
-                if is_disk_full(str(error)) and not self.engine.storage:
-                    # The disk of a remote engine cannot be measured, so the log is all there is to go by.
+                if gate:
+                    await gate.require_alive()
+                if is_disk_full(str(error)):
+                    # Removing the failed step has freed its space, so only the log still shows the cause.
                     raise EngineUnavailable("the engine's disk filled up during a build") from error
                 raise
 
@@ -106,6 +108,8 @@ class DockerBackend:
             yield DockerContainer(
                 await stack.enter_async_context(running(self.engine, self._owner, config)), gate
             )
+            if gate:
+                await gate.require_alive()
 
     async def sweep(self, keep: Collection[str]) -> None:
         await remove_owned(self.engine, self._owner)

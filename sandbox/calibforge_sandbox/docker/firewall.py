@@ -16,6 +16,7 @@ from aiodocker.containers import DockerContainer
 from calibforge_sandbox.docker.containers import exec_output, running
 from calibforge_sandbox.docker.engine import Engine, engine_errors
 from calibforge_sandbox.dockerfile import BASE_IMAGE
+from calibforge_sandbox.errors import SandboxError
 from calibforge_sandbox.network import Network, NetworkRules, network_rules
 from calibforge_sandbox.settings import SandboxSettings
 
@@ -64,6 +65,12 @@ class Gate:
         with engine_errors("inspecting the firewall"):
             process = (await self.holder.show())["State"]["Pid"]
         return {"nsoptions": json.dumps([{"Name": "network", "Path": f"/proc/{process}/ns/net"}])}
+
+    async def require_alive(self) -> None:
+        """Without its holder the namespace has no network, and what failed for that must not count."""
+        with engine_errors("inspecting the firewall"):
+            if not (await self.holder.show())["State"]["Running"]:
+                raise SandboxError("the sandbox lost its network")
 
     async def set_open(self, enabled: bool) -> None:
         await exec_output(self.holder, ["bash", "-c", _LOAD_RULES, "nft", _ruleset(self.rules, enabled)])

@@ -3,11 +3,11 @@ from contextlib import AsyncExitStack
 import anyio
 import pytest
 
-from calibforge_sandbox.errors import BuildFailed, EngineUnavailable
+from calibforge_sandbox.errors import BuildFailed, EngineUnavailable, SandboxError
 from calibforge_sandbox.sandbox import open_sandboxes
 from calibforge_sandbox.verifier.grading import open_attempt
 from tests.sandbox.support import built_task, each, output
-from tests.tasks import BUILT, make_task
+from tests.tasks import BUILT, PREBUILT, make_task
 
 
 async def test_limits_reach_the_engine(sandboxes, owner, owned):
@@ -54,11 +54,11 @@ async def test_failed_builds_leave_nothing_and_are_blamed_rightly(sandboxes, own
             async with sandboxes.open(task):
                 pass
 
-    # A task cannot pause everyone's work by printing the message, while the disk has room.
     claims_full = built_task("RUN echo No space left on device; exit 1")
     slow = built_task("RUN sleep 999", changes={"task.toml": BUILT + "build_timeout_sec = 6\n"})
     await each(
-        {"claim": (claims_full, BuildFailed, "No space"), "slow": (slow, BuildFailed, "within 6 s")}, check
+        {"claim": (claims_full, EngineUnavailable, "filled up"), "slow": (slow, BuildFailed, "within 6 s")},
+        check,
     )
     with anyio.fail_after(60):
         while await owned(owner) != ([], []):
@@ -76,3 +76,14 @@ async def test_a_full_disk_is_blamed_on_neither_task_nor_solver(sandboxes, sandb
         with pytest.raises(EngineUnavailable, match="disk"):
             async with open_attempt(pool, make_task()) as attempt:
                 await attempt.grade()
+
+
+async def test_an_attempt_that_lost_its_network_has_no_verdict(sandboxes, owner, owned):
+    task = make_task({"task.toml": PREBUILT.replace("no-network", "public")})
+    with pytest.raises(SandboxError):
+        async with open_attempt(sandboxes, task) as attempt:
+            for container in (await owned(owner))[0]:
+                if (await container.show())["HostConfig"]["NetworkMode"] == "bridge":
+                    await container.kill()
+                    await container.wait()
+            assert (await attempt.grade()).outcome == "fail"
