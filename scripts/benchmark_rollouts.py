@@ -36,8 +36,6 @@ PEERS = Path(__file__).with_name("rollout_peers")
 PEER_ENV = {
     "BENCHMARK_COMMANDS": "\n".join(COMMANDS),
     "PYTHONPATH": str(PEERS),
-    "HARBOR_TELEMETRY": "0",
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "MSWEA_SILENT_STARTUP": "1",
 }
 REPEATS = 3

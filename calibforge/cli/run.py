@@ -135,7 +135,7 @@ def _serve(config: "Config", folder: RunFolder, plan: "Plan") -> None:
             return await serve(config, folder, plan, progress)
         from calibforge.demo.setup import open_demo
 
-        async with open_demo(config, folder, plan) as (demo_config, demo_plan):
+        async with open_demo(config, plan) as (demo_config, demo_plan):
             return await serve(demo_config, folder, demo_plan, progress)
 
     with show_progress(folder) as progress:

@@ -10,7 +10,6 @@ from calibforge.config import Calibration, Config, Distillation, Limits, Roles, 
 from calibforge.demo.replies import AUTHOR, JUDGE, STRONG, TEACHER, WEAK, Unscripted, reply_to
 from calibforge.demo.server import completion, serve_chat
 from calibforge.demo.stories import read_stories
-from calibforge.log.folder import RunFolder
 from calibforge.runtime.daemon import Plan
 from calibforge_agents.settings import AuthorSettings, ModelSettings, Price, SearchSettings
 
@@ -20,7 +19,7 @@ _PRICES = {AUTHOR: _LARGE, JUDGE: _SMALL, STRONG: _LARGE, WEAK: _SMALL, TEACHER:
 
 
 @asynccontextmanager
-async def open_demo(config: Config, folder: RunFolder, plan: Plan) -> AsyncIterator[tuple[Config, Plan]]:
+async def open_demo(config: Config, plan: Plan) -> AsyncIterator[tuple[Config, Plan]]:
     """Serve the scripted models on loopback, and yield the config and plan that use them."""
     stories = read_stories()
 

@@ -19,15 +19,12 @@ class Ledger:
     def __init__(self, reader: LogReader, limits: Limits, today: Callable[[], str] = _today) -> None:
         self.limits = limits
         self._today = today
-        self._days = defaultdict[str, float](
-            float, reader.query("SELECT day, sum(usd) FROM spend GROUP BY day")
+        days = reader.query("SELECT day, sum(usd) FROM spend GROUP BY day")
+        unfinished = reader.query(
+            "SELECT id, sum(usd) FROM candidates JOIN spend ON candidate = id WHERE NOT finished GROUP BY id"
         )
-        self._candidates = defaultdict[str | None, float](
-            float,
-            reader.query(
-                "SELECT id, sum(usd) FROM candidates JOIN spend ON candidate = id WHERE NOT finished GROUP BY id"
-            ),
-        )
+        self._days: defaultdict[str, float] = defaultdict(float, days)
+        self._candidates: defaultdict[str | None, float] = defaultdict(float, unfinished)
         self.total: float = sum(self._days.values())
 
     def add(self, candidate: str | None, usd: float) -> None:
