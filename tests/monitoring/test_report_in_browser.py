@@ -1,10 +1,12 @@
 """These need Chromium and playwright. `scripts/test-browser` installs both and runs them."""
 
 import shutil
+import subprocess
+import sys
 
 import pytest
 
-from tests.monitoring.runs import CONTROLS, MARKUP, cli
+from tests.monitoring.runs import CONTROLS, MARKUP
 
 playwright = pytest.importorskip("playwright.sync_api")
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
@@ -16,7 +18,9 @@ def browse(tmp_path):
     out, trouble = tmp_path / "report.html", []
 
     def open_report(folder):
-        cli(folder, "report", "--out", str(out))
+        subprocess.run(
+            [sys.executable, "-m", "calibforge", "report", "--dir", folder.path, "--out", out], check=True
+        )
         page.goto(out.as_uri())
         page.wait_for_selector("body.ready")
         return page
