@@ -39,7 +39,8 @@ download() {
 
 clear_away() {
     kill -KILL $(jobs -p) 2>/dev/null || true
-    # A control group can go only when its last process has.
+    # A control group can go only when its last process has. Podman's has a fixed name.
+    find /sys/fs/cgroup -depth -type d -path '*/libpod_parent*' -delete 2>/dev/null || true
     for _ in {1..20}; do
         find /sys/fs/cgroup -depth -type d -path "*/$CGROUP*" -delete 2>/dev/null && break
         sleep 0.5
