@@ -64,7 +64,12 @@ class SandboxSettings(Settings):
         description="Engine address (`unix://`, `ssh://`, `tcp://`); with Kubernetes, the engine that builds "
         "images. Default: as the docker CLI finds it.",
     )
-    containers: int = Field(32, ge=1, description="Sandboxes open at once for rollouts and validation.")
+    containers: int = Field(
+        default_factory=lambda: 4 * _cores(),
+        ge=1,
+        description="Sandboxes open at once for rollouts and validation. Default: four per core of this machine. "
+        "Too many make tests time out, and honest work fail.",
+    )
     builds: int = Field(
         default_factory=_cores, ge=1, description="Images built at once. Default: one per core."
     )
