@@ -58,6 +58,8 @@ def _container(spec: ContainerSpec, settings: KubernetesSettings) -> Json:
             "ephemeral-storage": f"{disk_mb}Mi",
         }
 
+    # The kubelet's process limit cannot be seen from inside, so the shell is told when to make room.
+    env = {**spec.env, "__cf_processes": str(spec.processes)}
     enter_workdir = ["bash", "-c", 'cd -- "$0"; exec "$@"', spec.image.workdir or "/"]
     return {
         "name": CONTAINER,
@@ -66,7 +68,7 @@ def _container(spec: ContainerSpec, settings: KubernetesSettings) -> Json:
         "command": [_literal(word) for word in as_user([*enter_workdir, *spec.command], spec.image.user)],
         # Every exec starts here, and the image's working directory may have been deleted by then.
         "workingDir": "/",
-        "env": [{"name": name, "value": _literal(value)} for name, value in spec.env.items()],
+        "env": [{"name": name, "value": _literal(value)} for name, value in env.items()],
         "resources": {
             "limits": resources(1, 1, settings.disk_mb),
             "requests": resources(settings.cpu_request, settings.memory_request, 16),
