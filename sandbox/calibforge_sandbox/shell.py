@@ -201,8 +201,10 @@ class Shell:
         if self.wrecked:
             await self._restart()
         with anyio.move_on_after(timeout) as deadline:
-            new_pipe, self._needs_new_pipe = b'eval "$__cf_new_pipe"; ' * self._needs_new_pipe, False
-            await self._request(new_pipe + request)
+            if self._needs_new_pipe:
+                self._needs_new_pipe = False
+                await self._acknowledged(after=b'eval "$__cf_new_pipe"')
+            await self._request(request)
             if not await self._collect(exchange) and not exchange.records:
                 # Something killed the shell while it was idle, so this command has not run yet.
                 await self._restart()
@@ -250,10 +252,11 @@ class Shell:
                 % (exchange.group, quote(before), name)
             )
 
-    async def _acknowledged(self) -> bool:
-        """Wait until the supervisor has worked through every request so far."""
-        ping = _Exchange(0, output_ended=True)
-        await self._request(b'printf "\\0%s done \\0" >&200' % ping.id)
+    async def _acknowledged(self, after: bytes = b":") -> bool:
+        """Wait until the supervisor has worked through every request so far, and discard the output till then."""
+        ping = _Exchange(0)
+        answer = b'printf "\\0%s" $__cf_ping; printf "\\0%s done \\0" $__cf_ping >&200'
+        await self._request(b"%s; __cf_ping=%s; %s" % (after, ping.id, answer))
         return await self._collect(ping)
 
     async def _request(self, script: bytes) -> None:

@@ -36,13 +36,16 @@ __cf_save='
 # Output reaches stdout through a forwarder. When a command leaves processes behind, their pipe is
 # handed to a reader that discards it: they neither block, nor die of SIGPIPE, nor pollute later output.
 __cf_new_pipe='
-[[ $__cf_forwarder ]] && kill -USR1 "$__cf_forwarder"
+if [[ $__cf_forwarder ]] && kill -USR1 "$__cf_forwarder"; then
+    SECONDS=0 __cf_target=/proc/$__cf_forwarder/fd/1
+    while [[ -e $__cf_target && ! $__cf_target -ef /dev/null ]] && ((SECONDS < 2)); do :; done
+fi
 exec 201>&1
 __cf_forwarder=
 if hash cat && [[ ! $__cf_restarted || $(cat <<<works) == works ]]; then
     exec 201> >(
         exec 200>&- 201>&-
-        trap "kill -9 \$!; exec cat >/dev/null" USR1
+        trap "kill -9 \$!; wait \$!; exec cat >/dev/null" USR1
         while cat <&0 & wait $!; (($? > 128)); do :; done
     )
     __cf_forwarder=$!

@@ -89,7 +89,9 @@ async def test_text_that_is_not_unicode_cannot_stop_the_log(tmp_path):
 
 
 async def test_a_query_in_another_thread_does_not_hide_new_events(tmp_path):
-    slow = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 200000) SELECT id FROM run, n"
+    slow = (
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 200000) SELECT id FROM run, n"
+    )
     async with open_bus(folder := RunFolder(tmp_path)) as bus:
         with LogReader(folder) as reader:
             async with anyio.create_task_group() as group:

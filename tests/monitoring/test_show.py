@@ -35,7 +35,8 @@ def test_the_story_has_sources_diffs_diagnoses_and_the_reason(run):
     assert "-Hint: look at TZ." in second
     assert "same.txt" not in second
     assert "diagnosis  Missed TZ." in second
-    assert "Retained after 2 rounds: the strong solver passes and the weak one fails (flash 0/4)" in second
+    why = "Retained after 2 rounds: the strong solver passes and the weak one fails (flash 0/4)"
+    assert why in " ".join(second.split())
     story = json.loads(cli(run.folder, "show", "fix", "--json").stdout)
     assert (story["id"], story["status"], story["instruction"]) == (name, "retained", "Fix it.\n")
     conversation = cli(run.folder, "show", "fix", "--attempt", str(ids["attempt"])).stdout

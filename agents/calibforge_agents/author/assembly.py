@@ -106,7 +106,7 @@ def _own_config(text: str, agent_timeout_sec: float) -> dict[str, Any]:
         "build_timeout_sec": float(min(given.build_timeout_sec, _MAX_SECONDS)),
         "cpus": min(round(given.cpus or 1) or 1, _MAX_CPUS),
         "memory_mb": min(given.memory_mb or 2048, _MAX_MEMORY_MB),
-        **given.model_dump(include={"healthcheck"}, exclude_none=True),
+        **given.model_dump(include={"healthcheck"}, exclude_unset=True),
     }
     allowed = {
         "agent": {"user", "timeout_sec"},

@@ -13,7 +13,10 @@ _PAGE_CHARACTERS = 24_000
 
 
 def as_text(messages: Sequence[ChatMessage], clip_at: int = 1 << 30) -> str:
-    """Every step after the opening prompts, with each part cut to `clip_at` characters."""
+    """Every step after the opening prompts, with each part cut to `clip_at` characters.
+
+    A call's arguments get ten times that, as they hold the solver's code.
+    """
     parts, step = [], 0
     for message in messages[2:]:
         if message["role"] != "assistant":
@@ -27,7 +30,9 @@ def as_text(messages: Sequence[ChatMessage], clip_at: int = 1 << 30) -> str:
             parts.append(clip(str(message["content"]), clip_at))
         for call in message.get("tool_calls", ()):
             arguments = json.loads(call["function"]["arguments"])
-            shown = "".join(f"\n{name}: {clip(str(value), 3 * clip_at)}" for name, value in arguments.items())
+            shown = "".join(
+                f"\n{name}: {clip(str(value), 10 * clip_at)}" for name, value in arguments.items()
+            )
             parts.append(f"<call {call['function']['name']}>{shown}\n</call>")
     return "\n".join(parts)
 

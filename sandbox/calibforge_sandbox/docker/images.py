@@ -16,6 +16,7 @@ from calibforge_sandbox.errors import BuildFailed, EngineUnavailable, SandboxErr
 from calibforge_sandbox.files import Files, to_tar
 
 _LOG_CHARACTERS = 6000
+_STEP_CONTAINER = re.compile(r" ---> Running in ([0-9a-f]{12})\n")
 _STEP_IMAGE = re.compile(r" ---> ([0-9a-f]{12})\n")
 # Docker's and Podman's words for a command that failed. They quote the command.
 _STEP_FAILED = re.compile(r'The command|building at STEP "RUN .*exit status \d+\s*$', re.DOTALL)
@@ -58,6 +59,7 @@ async def build_image(engine: Engine, tag: str, context: Files, options: Mapping
     archive = await anyio.to_thread.run_sync(to_tar, context)
     log: deque[str] = deque(maxlen=300)
     last_step = None
+    step_containers = []
     with engine_errors("building an image"):
         try:
             # `images.build` cannot set the network or resource limits.
@@ -74,7 +76,12 @@ async def build_image(engine: Engine, tag: str, context: Files, options: Mapping
                     log.append(item.get("stream", "")[-_LOG_CHARACTERS:])
                     if step := _STEP_IMAGE.fullmatch(log[-1]):
                         last_step = step[1]
+                    elif step := _STEP_CONTAINER.fullmatch(log[-1]):
+                        step_containers.append(step[1])
         except BaseException as error:
+            if not isinstance(error, DockerError):
+                # The engine does not always notice that its client has gone, and would let the step run on.
+                await _remove_step_containers(engine, step_containers, last_step)
             if last_step:
                 await _remove_if_unnamed(engine, last_step)
             if isinstance(error, DockerError) and error.status != 900:
@@ -102,6 +109,14 @@ async def remove_image(engine: Engine, name: str) -> None:
     """Remove a tag, and the layers that nothing else uses. What is in use stays for the next sweep."""
     with suppress(DockerError, aiohttp.ClientError), anyio.move_on_after(120, shield=True):
         await engine.client.images.delete(name)
+
+
+async def _remove_step_containers(engine: Engine, ids: list[str], image_id: str | None) -> None:
+    for container in map(engine.client.containers.container, ids[-3:]):
+        with suppress(DockerError, aiohttp.ClientError), anyio.move_on_after(30, shield=True):
+            # A step can print any id, so make sure that this container is the build's.
+            if image_id and (await container.show())["Image"].removeprefix("sha256:").startswith(image_id):
+                await container.delete(force=True)
 
 
 async def _remove_if_unnamed(engine: Engine, image_id: str) -> None:
