@@ -22,14 +22,16 @@ from calibforge_sandbox.task import Task
 from tests.commands import events, owned, start
 from tests.provider import config_text, error, provider_thread, small_world
 
+# What each revision turns out to be, with weights. See `small_world`.
 PLOTS = {
-    "split": 160,
-    "easy,split": 8,
-    "hard,split": 8,
-    "invalid,split": 8,
+    "split": 70,
+    "easy,split": 6,
+    "hard,split": 6,
+    "invalid,split": 6,
     "easy,same": 4,
-    "hard": 4,
-    "quit": 8,
+    "hard": 3,
+    "invalid": 35,
+    "quit": 70,
 }
 TROUBLES = [
     lambda: error(500),
@@ -60,31 +62,35 @@ def launch(folder):
     return start("run", "--clues", "clues.txt", "--dir", "run", cwd=folder)
 
 
-def last_seq(run):
+def count(run, table):
     if not RunFolder(run).log.exists():
         return 0
     with LogReader(RunFolder(run)) as reader:
-        return reader.last_seq()
+        return reader.query(f"SELECT count(*) FROM {table}")[0][0]
 
 
-def storm(folder, kills, calm_events):
+def storm(folder, kills, candidates):
     """Kills come at random points of progress, plus a random delay; every fifth comes during start-up."""
     rng, run, counts = random.Random(2), folder / "run", Counter()
-    points = sorted(rng.randrange(calm_events) for _ in range(kills))
+    points = sorted(rng.randrange(candidates * 9 // 10) for _ in range(kills))
     daemon, next_removal = launch(folder), time.monotonic() + REMOVAL_SECONDS
     try:
         while daemon.poll() is None:
             time.sleep(0.1)
             during_start = counts["kills"] % 5 == 4
-            if counts["kills"] < kills and (during_start or last_seq(run) > points[counts["kills"]]):
-                time.sleep(rng.uniform(0, 3 if during_start else 0.5))
-                seen = last_seq(run)
+            if counts["kills"] < kills and (
+                during_start or count(run, "candidates") > points[counts["kills"]]
+            ):
+                time.sleep(rng.uniform(0, 3 if during_start else 2))
+                seen = count(run, "events")
                 daemon.kill()
                 daemon.wait()
-                assert last_seq(run) >= seen, "an event was lost"
+                assert count(run, "events") >= seen, "an event was lost"
                 counts["kills"] += 1
                 daemon = launch(folder)
-            elif time.monotonic() > next_removal and last_seq(run) and (containers := owned(run, "ps")):
+            elif (
+                time.monotonic() > next_removal and count(run, "events") and (containers := owned(run, "ps"))
+            ):
                 removal = subprocess.run(["docker", "rm", "-f", rng.choice(containers)], capture_output=True)
                 counts["containers removed"] += removal.returncode == 0
                 next_removal = time.monotonic() + rng.expovariate(1 / REMOVAL_SECONDS)
@@ -112,17 +118,25 @@ def verdicts(run):
 def main(candidates=200, kills=50):
     root, rng, calls = Path(tempfile.mkdtemp(prefix="calibforge-chaos-")), random.Random(3), Counter()
     print(f"Working in {root}", flush=True)
-    with provider_thread(small_world, recording=False) as server:
-        prepare(root / "calm", server.url, candidates)
-        assert launch(root / "calm").wait() == 0, (root / "calm/output").read_text()[-3000:]
 
     def unreliable(request):
         calls[failing := rng.random() < 0.3] += 1
         return rng.choice(TROUBLES)() if failing else small_world(request)
 
-    with provider_thread(unreliable, recording=False) as server:
-        prepare(root / "storm", server.url, candidates)
-        counts = storm(root / "storm", kills, last_seq(root / "calm/run"))
+    with (
+        provider_thread(small_world, recording=False) as steady,
+        provider_thread(unreliable, recording=False) as shaky,
+    ):
+        prepare(root / "calm", steady.url, candidates)
+        prepare(root / "storm", shaky.url, candidates)
+        # Side by side, so that a sweep which took another run's containers would show.
+        neighbour = launch(root / "calm")
+        try:
+            counts = storm(root / "storm", kills, candidates)
+            assert neighbour.wait() == 0, (root / "calm/output").read_text()[-3000:]
+        finally:
+            neighbour.kill()
+    assert not events(root / "calm/run", ev.JobFaulted), "the calm run was disturbed"
     calm, stormy = verdicts(root / "calm/run"), verdicts(root / "storm/run")
     faults = Counter(fault.source for fault in events(root / "storm/run", ev.JobFaulted))
     print(f"{dict(counts)}; {calls[True]} of {calls.total()} model calls failed; faults {dict(faults)}")

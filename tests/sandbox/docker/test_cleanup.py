@@ -54,13 +54,16 @@ async def test_failed_builds_leave_nothing_and_are_blamed_rightly(sandboxes, own
             async with sandboxes.open(task):
                 pass
 
+    # With the first layer cached, the time limit falls within the RUN step.
+    await sandboxes.images.get("first layer", (bare := built_task("")).config.environment, bare.environment)
     claims_full = built_task("RUN echo No space left on device; exit 1")
     slow = built_task("RUN sleep 999", changes={"task.toml": BUILT + "build_timeout_sec = 6\n"})
     await each(
         {"claim": (claims_full, EngineUnavailable, "filled up"), "slow": (slow, BuildFailed, "within 6 s")},
         check,
     )
-    with anyio.fail_after(60):
+    await sandboxes.images.release("first layer")
+    with anyio.fail_after(20):
         while await owned(owner) != ([], []):
             await anyio.sleep(0.2)
 
