@@ -59,6 +59,9 @@ async def _run(shop: Workshop, pauses: Pauses, plan: Plan) -> ev.RunStopped:
             helpers.start_soon(handle_signals, lambda: daemon.stop(signalled), jobs.cancel_scope)
             await shop.bus.publish(_started(config, policy, plan))
             await daemon.recover()
+            if config.sandbox.backend == "kubernetes":
+                # No wait will mend a cluster that ignores network policies.
+                await shop.sandboxes.backend.check()
             await _serve_requests(daemon, pauses, folder)
             helpers.start_soon(watchdog.watch)
             helpers.start_soon(_watch_inbox, daemon, pauses, folder)

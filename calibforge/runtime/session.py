@@ -1,6 +1,7 @@
 """Taking a run folder and connecting to the engine, for the daemon and for `eval` alike."""
 
 import hashlib
+import resource
 import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -25,6 +26,7 @@ class Session:
 
 @asynccontextmanager
 async def open_session(folder: RunFolder, settings: SandboxSettings) -> AsyncIterator[Session]:
+    _allow_many_connections()
     async with AsyncExitStack() as stack:
         stack.enter_context(folder.claim())
         bus = await stack.enter_async_context(open_bus(folder))
@@ -32,6 +34,13 @@ async def open_session(folder: RunFolder, settings: SandboxSettings) -> AsyncIte
         yield Session(
             bus, reader, await stack.enter_async_context(open_sandboxes(settings, owner_of(reader)))
         )
+
+
+def _allow_many_connections() -> None:
+    """Each rollout holds a few sockets, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < hard:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, max(soft, 65_536)), hard))
 
 
 def owner_of(reader: LogReader) -> str:

@@ -77,7 +77,9 @@ class Sandboxes:
         async with AsyncExitStack() as stack:
             if queue:
                 await stack.enter_async_context(self._slots)
-            sandbox = await self._start(stack, image, config.environment, phases, _loose_files(task))
+            sandbox = await self._start(
+                stack, image, config.environment, phases, _loose_files(task), config.verifier.separate
+            )
             await sandbox.use_network(config.agent.network_mode or config.environment.network_mode)
             yield sandbox
 
@@ -97,11 +99,15 @@ class Sandboxes:
             yield await self._start(stack, image, environment, [], loose_files)
 
     @asynccontextmanager
-    async def open_draft(self, *, network: bool = True, image: str = BASE_IMAGE) -> AsyncIterator[Sandbox]:
+    async def open_draft(
+        self, *, network: bool = True, image: str = BASE_IMAGE, waits_for_others: bool = False
+    ) -> AsyncIterator[Sandbox]:
         """A workbench on a bare image. It takes no slot, as its user waits for others."""
         environment = Environment(docker_image=image, network_mode="public" if network else "no-network")
         async with AsyncExitStack() as stack:
-            yield await self._start(stack, await self.images.get("", environment, {}), environment, [], {})
+            yield await self._start(
+                stack, await self.images.get("", environment, {}), environment, [], {}, waits_for_others
+            )
 
     def resolve_env(self, variables: Mapping[str, str]) -> dict[str, str]:
         """Expand `${VAR}` and `${VAR:-default}`, reading only the host variables that the config allows."""
@@ -123,6 +129,7 @@ class Sandboxes:
         environment: Environment,
         phases: list[NetworkMode | None],
         workdir_files: Files,
+        waits_for_others: bool = False,
     ) -> Sandbox:
         spec = ContainerSpec(
             image,
@@ -132,6 +139,7 @@ class Sandboxes:
             env=self.resolve_env(environment.env),
             network=environment.network_mode == "public",
             network_changes=any(mode not in (None, environment.network_mode) for mode in phases),
+            waits_for_others=waits_for_others,
         )
         try:
             container = await stack.enter_async_context(self.backend.start(spec))

@@ -21,7 +21,7 @@ _START_SECONDS = 120
 _RESTARTS = 3
 _CLEARED = b"[The process table was full, so all background processes were killed.]\n"
 # Complaints of the container runtime, other than about files that a command could have damaged.
-_RUNTIME_TROUBLE = re.compile(r"(OCI runtime|crun|runc)(?!.*(bash|find user))", re.DOTALL)
+_RUNTIME_TROUBLE = re.compile(r"\A(?!.*(bash|find user)).*(OCI runtime|crun|runc)", re.DOTALL)
 
 
 class _NoShell(SandboxError):

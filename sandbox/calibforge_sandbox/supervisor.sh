@@ -57,6 +57,8 @@ __cf_restarted=1'
 for __cf_pids in /sys/fs/cgroup/{,pids/}pids; do
     read -r __cf_limit <$__cf_pids.max && break
 done
+[[ $__cf_limit == [0-9]* ]] || __cf_limit=$__cf_processes
+unset __cf_processes
 __cf_crowded='[[ $__cf_limit == [0-9]* ]] && read -r __cf_used <$__cf_pids.current && ((__cf_used + 8 > __cf_limit))'
 __cf_make_room='
 kill -9 -1

@@ -88,7 +88,7 @@ async def write_task(
         assemble = partial(
             assemble_own, assignment.candidate, agent_timeout_sec=assignment.solver_timeout_sec
         )
-    async with sandboxes.open_draft(network=settings.network) as sandbox:
+    async with sandboxes.open_draft(network=settings.network, waits_for_others=True) as sandbox:
         bench = Workbench(await sandbox.shell(), sandboxes, assemble, validate, files)
         await bench.lay_out()
         tools: list[Tool[Any, Submission | GiveUp]] = [

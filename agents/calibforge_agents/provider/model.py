@@ -164,6 +164,8 @@ class Model:
             if not isinstance(error, TimeoutError):
                 raise
             return Failure(Trouble.TRANSIENT, f"no reply within {self.settings.deadline_sec:g} s")
+        # The response and its stream refer to each other, which would keep every request's body until a full collection.
+        response.stream = httpx2.ByteStream(b"")
         result, usage = self._read(response, len(request), anyio.current_time() - started)
         if usage:
             await meter.spent(self.name, usage)

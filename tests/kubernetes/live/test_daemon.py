@@ -10,8 +10,8 @@ from pathlib import Path
 import anyio
 import pytest
 
-from calibforge.demo.server import step_of
-from tests.engines.live.testbed import eventually
+from calibforge.demo.server import calling, step_of
+from tests.engines.live.testbed import eventually, frozen
 from tests.kubernetes.live.cluster import kubectl, pods, quota
 from tests.provider import FINISH, bash, config_text, provider, small_world
 from tests.tasks import SOLVE, save_task
@@ -131,3 +131,31 @@ async def test_a_killed_daemon_carries_on_though_its_pods_fill_the_quota(tmp_pat
         (2, "weak", "fail"),
     ]
     assert len(await events(run, "retained")) == 1
+
+
+async def test_authors_leave_room_to_try_their_tasks(tmp_path):
+    def world(request):
+        if not any(tool["function"]["name"] == "submit" for tool in request["tools"]) or not step_of(request):
+            return small_world(request)
+        if step_of(request) == 1:
+            return calling("try_in_task", command="true")
+        return calling("give_up", reason="Tried.")
+
+    (tmp_path / "clues.txt").write_text("walnut easy\nhazel easy\npecan easy\n")
+    async with provider(world) as models, quota("pods=2"):
+        config = write_config(tmp_path, models.url)
+        await calibforge(
+            "run", "--clues", tmp_path / "clues.txt", "--dir", tmp_path / "run", "--config", config
+        )
+    assert len(await events(tmp_path / "run", "discarded")) == 3
+    assert not await events(tmp_path / "run", "job_faulted")
+    assert sum("--- command" in request["messages"][-1]["content"] for request in models.requests) == 3
+
+
+async def test_the_daemon_ends_on_a_cluster_that_ignores_policies(tmp_path):
+    with frozen("enforcer"):
+        await anyio.run_process(["nft", "delete", "table", "ip", "policies"])
+        command = [*CALIBFORGE, "run", "--demo", "--dir", tmp_path, "--config", CLUSTER]
+        done = await anyio.run_process(command, check=False)
+    assert done.returncode == 1 and b"Traceback" not in done.stderr
+    assert b"allow_unenforced_network" in done.stderr
