@@ -14,6 +14,7 @@ from calibforge_agents.records import DOMAINS, PAPER_MIX
 from calibforge_agents.settings import AuthorSettings, ModelSettings, SearchSettings, SolverSettings
 from calibforge_sandbox.settings import SandboxSettings, Settings
 from calibforge_sandbox.task_config import explain
+from calibforge_sandbox.validation.findings import DEFAULT_REPEATS
 
 StrategyName = Literal["contrastive", "multi_solver", "single_solver", "none"]
 
@@ -49,9 +50,7 @@ class Calibration(Settings):
 
 
 class ValidationSettings(Settings):
-    repeats: int | None = Field(
-        None, ge=1, description="Runs that must agree. Default: as `calibforge validate`."
-    )
+    repeats: int = Field(DEFAULT_REPEATS, ge=1, description="Runs of the tests that must agree.")
     review: bool = Field(True, description="Whether the judge reviews specifications, failures and passes.")
 
 

@@ -38,7 +38,7 @@ PEER_ENV = {
     "PYTHONPATH": str(PEERS),
     "MSWEA_SILENT_STARTUP": "1",
 }
-REPEATS = 3
+REPEATS = 2
 
 
 def floor(task, count):
@@ -105,9 +105,8 @@ def peer(folder, *command):
 
 
 def mini_swe_agent(peers, task, count):
-    return float(
-        peer(task.parent, peers / "python", PEERS / "mini_swe.py", BASE_IMAGE, task / "tests", count)
-    )
+    arguments = (PEERS / "mini_swe.py", BASE_IMAGE, task / "tests", count)
+    return float(peer(task.parent, peers / "python", *arguments).split()[-1])
 
 
 def harbor(peers, task, count):
@@ -155,8 +154,9 @@ def main(peers=None, count="32"):
         share, server.recording = cacheable_share(server.bodies), False
         pairs = [(seconds_each(floor, task, count), seconds_each(ours, task, count)) for _ in range(REPEATS)]
         each = dict(
-            zip(("floor", "calibforge eval"), map(statistics.median, zip(*pairs, strict=True)), strict=True)
+            zip(("floor", "calibforge eval"), map(statistics.mean, zip(*pairs, strict=True)), strict=True)
         )
+        print("floor and ours, per rollout:", *(f"{a:.2f} and {b:.2f} s;" for a, b in pairs), flush=True)
         if peers:
             for label, run, its_task in [
                 ("mini-swe-agent", mini_swe_agent, task),

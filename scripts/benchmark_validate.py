@@ -20,8 +20,9 @@ from calibforge_sandbox.files import EXECUTABLE, File
 from calibforge_sandbox.sandbox import Sandboxes, open_sandboxes
 from calibforge_sandbox.settings import SandboxSettings
 from calibforge_sandbox.task import Task
+from calibforge_sandbox.validation.findings import DEFAULT_REPEATS
 from calibforge_sandbox.validation.runs import grade_after
-from calibforge_sandbox.validation.validate import DEFAULT_REPEATS, validate
+from calibforge_sandbox.validation.validate import validate
 from calibforge_sandbox.verifier.harness import own_harness
 
 BASELINE = "one graded run of the solution"

@@ -11,6 +11,7 @@ import pty
 import resource
 import select
 import shutil
+import signal
 import statistics
 import struct
 import subprocess
@@ -165,6 +166,23 @@ def time_browser(report: Path) -> None:
 
 @click.command(help=__doc__)
 @click.argument("run", type=click.Path(exists=True, path_type=Path))
+def time_restart(folder: RunFolder) -> None:
+    """From starting the daemon until it has picked up an open candidate's job."""
+    with LogReader(folder) as reader, tempfile.TemporaryDirectory() as scratch:
+        before, start = reader.last_seq(), time.perf_counter()
+        command = [*CALIBFORGE, "run", "--demo", "--dir", str(folder.path.resolve())]
+        with subprocess.Popen(
+            command, cwd=scratch, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL
+        ) as daemon:
+            while daemon.poll() is None and not reader.page(before, kinds=["job_started"], limit=1):
+                time.sleep(0.02)
+            assert daemon.poll() is None, "the daemon ended without starting a job"
+            show("the daemon restarts", time.perf_counter() - start, 3)
+            daemon.terminate()
+            time.sleep(0.5)
+            daemon.send_signal(signal.SIGINT)
+
+
 def main(run: Path) -> None:
     folder, where = RunFolder(run), ["--dir", str(run)]
     with LogReader(folder) as reader:
@@ -185,6 +203,7 @@ def main(run: Path) -> None:
         time_command("report", 30, ["report", "--out", str(report), *where], repeats=1)
         if shutil.which("chromium") and importlib.util.find_spec("playwright"):
             time_browser(report)
+    time_restart(folder)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from calibforge_sandbox.files import digest
 from calibforge_sandbox.sandbox import Sandboxes
 from calibforge_sandbox.task import Task
 from calibforge_sandbox.validation.findings import Validation
-from calibforge_sandbox.validation.validate import DEFAULT_REPEATS, validate
+from calibforge_sandbox.validation.validate import validate
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Workshop:
         """What the author has just validated is not run again on submission, nor until a flaky test passes."""
         content = digest(task.files)
         if self._validated.get(state.id, ("", None))[0] != content:
-            repeats = self.config.validation.repeats or DEFAULT_REPEATS
+            repeats = self.config.validation.repeats
             self._validated[state.id] = (
                 content,
                 await validate(self.sandboxes, task, own=not state.imported, repeats=repeats),

@@ -1,17 +1,11 @@
 """`calibforge validate`: every check that needs no model, on any number of Harbor tasks."""
 
-import secrets
-import signal
 import sys
 import textwrap
 from collections import Counter
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import anyio
 import click
 
 from calibforge.cli.common import (
@@ -22,16 +16,11 @@ from calibforge.cli.common import (
     run_async,
     tasks_argument,
 )
-from calibforge.config import Config
 from calibforge.terminal import one_line, printable
-from calibforge_sandbox.errors import EngineUnavailable, SandboxError, TaskError
-from calibforge_sandbox.sandbox import Sandboxes, open_sandboxes
-from calibforge_sandbox.settings import SandboxSettings
-from calibforge_sandbox.task import Task, find_tasks, task_name
-from calibforge_sandbox.validation.findings import Finding, Validation
-from calibforge_sandbox.validation.validate import DEFAULT_REPEATS, validate
+from calibforge_sandbox.errors import SandboxError
 
-Result = Validation | SandboxError
+if TYPE_CHECKING:
+    from calibforge.evaluation.validation import Result
 
 
 @click.command()
@@ -43,7 +32,7 @@ Result = Validation | SandboxError
     "--repeats",
     type=click.IntRange(min=1),
     metavar="N",
-    help=f"Runs that must agree. Default: validation.repeats, else {DEFAULT_REPEATS}.",
+    help="Runs that must agree. Default: validation.repeats.",
 )
 @click.option(
     "--concurrency",
@@ -65,91 +54,47 @@ def command(
 
     Exits with 1 if a task is invalid or could not be checked.
     """
+    from calibforge.config import Config
+    from calibforge.evaluation.validation import validate_folders
+    from calibforge_sandbox.task import find_tasks
+
     config = Config.load(config_path)
     folders = find_tasks(tasks)
-    check = partial(_check, own=strict, repeats=repeats or config.validation.repeats or DEFAULT_REPEATS)
     counts: Counter[str] = Counter()
     with progress_bar("Validating", len(folders)) as advance:
 
-        async def check_and_report(sandboxes: Sandboxes, folder: Path) -> None:
-            result = await check(sandboxes, folder)
+        def report(folder: Path, result: "Result") -> None:
             (_print_json if as_json else _print_text)(folder, result)
             counts[_status(result)] += 1
             advance()
 
-        workers = concurrency or config.sandbox.builds
-        run_async(partial(_for_each, folders, check_and_report, config.sandbox, workers))
+        workers, runs = concurrency or config.sandbox.builds, repeats or config.validation.repeats
+        run_async(
+            lambda: validate_folders(folders, config.sandbox, workers, report, own=strict, repeats=runs)
+        )
     counts["not reached"] = len(folders) - counts.total()
     click.echo(", ".join(f"{count} {status}" for status, count in counts.items() if count), err=as_json)
     sys.exit(0 if counts["valid"] == len(folders) else 1)
 
 
-async def _for_each(
-    folders: list[Path],
-    job: Callable[[Sandboxes, Path], Awaitable[None]],
-    settings: SandboxSettings,
-    workers: int,
-) -> None:
-    """Stops at a signal. It cleans up on every way out, as no later run knows this owner."""
-    pending = iter(folders)
-
-    async def work() -> None:
-        for folder in pending:
-            await job(sandboxes, folder)
-
-    async def stop_at_a_signal() -> None:
-        await anext(signals)
-        outer.cancel_scope.cancel()
-
-    async with open_sandboxes(settings, f"validate-{secrets.token_hex(4)}") as sandboxes:
-        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-            try:
-                async with anyio.create_task_group() as outer:
-                    outer.start_soon(stop_at_a_signal)
-                    await sandboxes.backend.check()
-                    async with anyio.create_task_group() as group:
-                        for _ in range(min(workers, len(folders))):
-                            group.start_soon(work)
-                    outer.cancel_scope.cancel()
-            finally:
-                with anyio.move_on_after(120, shield=True), suppress(SandboxError):
-                    await sandboxes.images.sweep()
-
-
-async def _check(sandboxes: Sandboxes, folder: Path, *, own: bool, repeats: int) -> Result:
-    """Only a lost engine stops the batch."""
-    try:
-        # Images are held by name, and two folders may share one.
-        task = await anyio.to_thread.run_sync(lambda: replace(Task.load(folder), name=str(folder)))
-    except TaskError as error:
-        return Validation(findings=(Finding(check="structure", message=str(error)),))
-    result: Result
-    try:
-        result = await validate(sandboxes, task, own=own, repeats=repeats)
-    except EngineUnavailable:
-        raise
-    except SandboxError as error:
-        await sandboxes.backend.check()
-        result = error
-    await sandboxes.images.release(task.name)
-    return result
-
-
-def _status(result: Result) -> str:
+def _status(result: "Result") -> str:
     if isinstance(result, SandboxError):
         return "unchecked"
     return "valid" if result.valid else "invalid"
 
 
-def _print_json(folder: Path, result: Result) -> None:
+def _print_json(folder: Path, result: "Result") -> None:
+    from calibforge_sandbox.task import task_name
+
+    fields: dict[str, object]
     if isinstance(result, SandboxError):
-        fields = {"valid": None, **Validation().model_dump(), "fault": str(result)}
+        fields = {"valid": None, "findings": [], "tests": [], "fault": str(result)}
     else:
         fields = {"valid": result.valid, **result.model_dump(), "fault": None}
     print_json({"task": task_name(folder), "path": str(folder), **fields})
 
 
-def _print_text(folder: Path, result: Result) -> None:
+def _print_text(folder: Path, result: "Result") -> None:
     if isinstance(result, SandboxError):
         notes = [f"fault: {result}"]
     else:

@@ -1,15 +1,12 @@
 """Which of the teacher's trajectories are fit to train on."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
 import orjson
 
-from calibforge.datasets.task_folder import load_candidate
-from calibforge.datasets.trajectories import Trajectory, arguments_of, teacher_trajectories
-from calibforge.log.reader import LogReader
+from calibforge.datasets.trajectories import Trajectory, arguments_of
 from calibforge_agents.provider.replies import BYTES_PER_TOKEN
 
 PAPER_CONTEXT = 131_072
@@ -53,14 +50,3 @@ class TrajectoryFilter:
             return "invalid_tool_call"
         seen = (text + arguments).decode()
         return "special_token" if any(pattern.search(seen) for pattern in _SPECIAL_TOKENS) else None
-
-
-def count_trajectories(reader: LogReader, rule: TrajectoryFilter | None = None) -> Counter[str]:
-    """How many of a run's trajectories are `kept`, and how many dropped for each reason. Reads them all."""
-    rule = rule or TrajectoryFilter()
-    return Counter(
-        rule.drop_reason(trajectory) or "kept"
-        for row in reader.candidates()
-        if row.status == "retained"
-        for trajectory in teacher_trajectories(reader, load_candidate(reader, row.id))
-    )

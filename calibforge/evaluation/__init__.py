@@ -1,1 +1,1 @@
-"""`calibforge eval`: rollouts of one model on any Harbor tasks."""
+"""The commands that work through folders of Harbor tasks: `eval` and `validate`."""

@@ -2,7 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from calibforge.datasets.filters import count_trajectories
+from calibforge.datasets.filters import TrajectoryFilter
+from calibforge.datasets.task_folder import load_candidate
+from calibforge.datasets.trajectories import teacher_trajectories
 from calibforge.log.reader import LogReader
 from tests.datasets.runs import OPENING, Attempt, call, plain_conversation, reply, rows
 
@@ -40,7 +42,8 @@ async def test_each_trajectory_has_one_fate(run, attempt, fate):
     run.retain("one", [attempt])
     await run.stored()
     with LogReader(run.folder) as reader:
-        assert count_trajectories(reader) == {fate: 1}
+        (trajectory,) = teacher_trajectories(reader, load_candidate(reader, reader.candidates()[0].id))
+    assert (TrajectoryFilter().drop_reason(trajectory) or "kept") == fate
 
 
 async def test_drops_are_counted_and_failures_come_only_on_request(run, export):

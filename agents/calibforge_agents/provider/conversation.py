@@ -13,19 +13,19 @@ class Conversation:
 
     def __init__(self, tools: Sequence[dict[str, Any]]) -> None:
         self.tools = orjson.dumps(tools)
-        self._messages: list[bytes] = []
+        self._messages = bytearray()
         self._pads_reasoning = False
 
     def append(self, message: ChatMessage) -> None:
         if self._pads_reasoning and message["role"] == "assistant" and not message.get("reasoning_content"):
             message = {**message, "reasoning_content": " "}
-        self._messages.append(orjson.dumps(message))
+        self._messages += b"," * bool(self._messages) + orjson.dumps(message)
 
     def request(self, fields: dict[str, Any]) -> bytes:
         return b'%s,"tools":%s,"messages":[%s]}' % (
             orjson.dumps(fields)[:-1],
             self.tools,
-            b",".join(self._messages),
+            self._messages,
         )
 
     def pad_reasoning(self) -> bool:
@@ -33,7 +33,7 @@ class Conversation:
         if self._pads_reasoning:
             return False
         self._pads_reasoning = True
-        earlier, self._messages = self._messages, []
+        earlier, self._messages = orjson.loads(b"[%s]" % self._messages), bytearray()
         for message in earlier:
-            self.append(orjson.loads(message))
+            self.append(message)
         return True

@@ -19,6 +19,7 @@ from calibforge_agents.provider.throttle import Throttle
 from calibforge_agents.records import Usage
 from calibforge_agents.settings import ModelSettings
 
+_STARTS_PER_TURN = 3
 _LONGEST_WAIT = 120
 """In multiples of `retry_wait_sec`."""
 
@@ -73,7 +74,7 @@ class Model:
         self._successes = 0
         self._down = False
         self._prober = anyio.Lock()
-        self._turnstile = anyio.Lock(fast_acquire=True)
+        self._turnstile = anyio.Semaphore(_STARTS_PER_TURN, fast_acquire=True)
 
     async def complete(self, conversation: Conversation, meter: Meter) -> Reply:
         """Raises ContextFull, ProviderFault, or whatever the meter or the health raises."""
@@ -130,7 +131,7 @@ class Model:
 
     async def _call_in_turn(self, conversation: Conversation, meter: Meter) -> Reply | Failure:
         async with self._throttle.slot() as ticket:
-            # Starting a call takes a millisecond of CPU. One per turn of the event loop keeps a burst from stalling it.
+            # Starting a call takes a millisecond of CPU. Pacing keeps a burst from stalling the event loop.
             async with self._turnstile:
                 await anyio.lowlevel.checkpoint()
             # Checked in the slot, so that only calls truly in flight can overshoot a limit.
@@ -164,7 +165,7 @@ class Model:
             if not isinstance(error, TimeoutError):
                 raise
             return Failure(Trouble.TRANSIENT, f"no reply within {self.settings.deadline_sec:g} s")
-        # The response and its stream refer to each other, which would keep every request's body until a full collection.
+        # The response and its stream refer to each other, which would keep the request alive until a full collection.
         response.stream = httpx2.ByteStream(b"")
         result, usage = self._read(response, len(request), anyio.current_time() - started)
         if usage:

@@ -5,6 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
+DEFAULT_REPEATS = 7
+"""A coin-flip test or solution gets through seven runs once in 128 times."""
+
 Severity = Literal["error", "advice", "skipped"]
 # A file name in a sandbox need not be valid UTF-8, and the log's JSON must be.
 _Text = Annotated[str, BeforeValidator(lambda text: str(text).encode(errors="replace").decode())]

@@ -8,7 +8,7 @@ import anyio
 from calibforge_sandbox.errors import BuildFailed, TaskError
 from calibforge_sandbox.sandbox import Sandboxes
 from calibforge_sandbox.task import Task
-from calibforge_sandbox.validation.findings import Finding, Validation
+from calibforge_sandbox.validation.findings import DEFAULT_REPEATS, Finding, Validation
 from calibforge_sandbox.validation.hollow import check_hollow
 from calibforge_sandbox.validation.inventory import take_inventory
 from calibforge_sandbox.validation.leaks import check_leaks
@@ -24,9 +24,6 @@ from calibforge_sandbox.validation.verdicts import (
     names_of_tests,
 )
 from calibforge_sandbox.verifier.grading import open_attempt
-
-DEFAULT_REPEATS = 7
-"""A coin-flip test or solution gets through seven runs once in 128 times."""
 
 
 @dataclass
