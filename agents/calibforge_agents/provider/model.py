@@ -19,7 +19,6 @@ from calibforge_agents.provider.throttle import Throttle
 from calibforge_agents.records import Usage
 from calibforge_agents.settings import ModelSettings
 
-_STARTS_PER_TURN = 3
 _LONGEST_WAIT = 120
 """In multiples of `retry_wait_sec`."""
 
@@ -74,7 +73,7 @@ class Model:
         self._successes = 0
         self._down = False
         self._prober = anyio.Lock()
-        self._turnstile = anyio.Semaphore(_STARTS_PER_TURN, fast_acquire=True)
+        self._turnstile = anyio.Lock(fast_acquire=True)
 
     async def complete(self, conversation: Conversation, meter: Meter) -> Reply:
         """Raises ContextFull, ProviderFault, or whatever the meter or the health raises."""
