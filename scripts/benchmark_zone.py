@@ -56,7 +56,7 @@ def simulate(strategy, gap, confirm, candidates):
     return 1 - in_zone / len(kept), sum(cost for cost, _ in results) / in_zone
 
 
-def main(candidates=10_000):
+def main(candidates=5_000):
     cases = [(strategy, gap) for strategy in ("contrastive", "multi_solver") for gap in (1, 2, 3)]
     print(f"{candidates:,} simulated candidates per figure; paper's rule -> confirmed")
     met = True

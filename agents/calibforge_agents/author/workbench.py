@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
+import anyio
 from pydantic import BaseModel, Field
 
 from calibforge_agents.tools.base import Done, Tool, clip
@@ -118,9 +119,11 @@ class Workbench:
                     f"--- command\n{describe(await attempt.shell.run(call.command, MAX_SECONDS), MAX_SECONDS)}"
                 )
             if call.test:
+                started = anyio.current_time()
                 verdict = await attempt.grade()
+                took = f"{anyio.current_time() - started:.0f} s of the {task.config.verifier.timeout_sec:g} allowed"
                 remarks = "".join(f"\n{remark}" for remark in filter(None, [verdict.fault, *verdict.cheats]))
-                parts.append(f"--- tests: {verdict.outcome}{remarks}\n{verdict.log}")
+                parts.append(f"--- tests: {verdict.outcome}, in {took}{remarks}\n{verdict.log}")
         return "\n".join(parts) or "The image builds and starts."
 
     async def _validate(self, task: Task, call: ValidateTask) -> str:
