@@ -7,6 +7,8 @@ from calibforge.rounds.jobs import Examine, Job, Review, Solve, Validate, Write
 from calibforge.rounds.state import REPAIR_REASONS, Candidate, Revision
 from calibforge.rounds.strategies import STRATEGIES, Evidence, Score
 
+_VALIDATION_PATIENCE = 6
+
 Decision = ev.RoundDecided | ev.RevisionOrdered | ev.Retained | ev.Discarded | ev.Distilled
 Owed = Sequence[Job] | Decision
 """Jobs that can all run at once, or one decision to record."""
@@ -143,11 +145,11 @@ def _give_up(state: Candidate, jobs: Sequence[Job]) -> Decision | None:
 
 def _exhausted(state: Candidate, job: Job) -> ev.JobFaulted | None:
     faults = state.faults.get(job.key, ())
-    return faults[-1] if faults and is_last_try(faults, state.policy.max_faults) else None
-
-
-def is_last_try(faults: Sequence[ev.JobFaulted], max_faults: int) -> bool:
-    return len(faults) >= max_faults or faults[-1].source in ("budget", "task")
+    # Validation needs many containers to survive, and another try costs no tokens.
+    allowed = state.policy.max_faults * (_VALIDATION_PATIENCE if isinstance(job, Validate) else 1)
+    if faults and (len(faults) >= allowed or faults[-1].source in ("budget", "task")):
+        return faults[-1]
+    return None
 
 
 def _send_back(state: Candidate, reason: ev.RevisionReason, problems: Sequence[str] = ()) -> Decision:

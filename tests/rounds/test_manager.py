@@ -171,6 +171,11 @@ def test_faults_are_retried_and_never_counted_against_a_solver():
     assert stormy.run().retained == calm.run().retained
 
 
+def test_validation_outlasts_many_lost_containers_but_not_endless_ones():
+    assert World(policy(), split, faulting(Validate, "sandbox", times=20)).run().retained.revision == 1
+    assert World(policy(), split, faulting(Validate, "sandbox")).run().discarded.reason == "faults"
+
+
 def test_outages_use_up_no_retries():
     assert (
         World(policy(), split, faulting(Solve, "sandbox", times=300, counted=False)).run().retained.revision
