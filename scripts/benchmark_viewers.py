@@ -164,8 +164,6 @@ def time_browser(report: Path) -> None:
         show("report: the longest story opens", time.perf_counter() - start)
 
 
-@click.command(help=__doc__)
-@click.argument("run", type=click.Path(exists=True, path_type=Path))
 def time_restart(folder: RunFolder) -> None:
     """From starting the daemon until it has picked up an open candidate's job."""
     with LogReader(folder) as reader, tempfile.TemporaryDirectory() as scratch:
@@ -183,6 +181,8 @@ def time_restart(folder: RunFolder) -> None:
             daemon.send_signal(signal.SIGINT)
 
 
+@click.command(help=__doc__)
+@click.argument("run", type=click.Path(exists=True, path_type=Path))
 def main(run: Path) -> None:
     folder, where = RunFolder(run), ["--dir", str(run)]
     with LogReader(folder) as reader:
