@@ -1,5 +1,6 @@
 """The daemon's own loop: recover, admit candidates, publish tasks, and know when to stop."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -103,7 +104,11 @@ class Daemon:
 
     async def sweep(self) -> None:
         """Remove this run's containers, and every image that no open candidate needs."""
-        tasks = [await self._shop.task(state.draft) for state in self._scheduler.states if state.current]
+        tasks = []
+        for state in self._scheduler.states:
+            # A stored draft that is no longer a usable task fails in its own job, not here.
+            with suppress(TaskError):
+                tasks += [await self._shop.task(state.draft)] if state.current else []
         await self._shop.sandboxes.images.sweep(keep=tasks)
 
     async def _admit(self) -> bool:
