@@ -63,7 +63,7 @@ async def write_run(path: Path, tasks: int) -> None:
                 await run.stored()
 
 
-async def load(guard: NoveltyGuard) -> None:
+async def load(guard: NoveltyGuard, what: str) -> None:
     process, lags = psutil.Process(), []
     memory, cpu, started = process.memory_info().rss, time.process_time(), time.perf_counter()
     loading = asyncio.create_task(guard.check("new", task(*texts("first"))))
@@ -72,7 +72,7 @@ async def load(guard: NoveltyGuard) -> None:
         await asyncio.sleep(0.01)
         lags.append(time.perf_counter() - before - 0.01)
     await loading
-    print(f"Loading: {time.perf_counter() - started:.0f} s, {time.process_time() - cpu:.0f} s of CPU")
+    print(f"{what}: {time.perf_counter() - started:.0f} s, {time.process_time() - cpu:.0f} s of CPU")
     print(f"Event-loop lag meanwhile: {statistics.quantiles(lags, n=100)[98] * 1000:.0f} ms at p99")
     now = process.memory_info().rss
     print(
@@ -133,7 +133,10 @@ async def measure(scratch: Path, tasks: int) -> None:
         print(
             f"{tasks:,} tasks and a benchmark of 500. Start-up: {time.process_time() - started:.2f} s of CPU"
         )
-    await load(guard)
+        with NoveltyGuard(NoveltySettings(), reader) as first:
+            await load(first, "Indexing from the log")
+    await load(guard, "A restart")
+    print(f"On disk: {sum(file.stat().st_size for file in reader.folder.cache.iterdir()) / 1e6:.0f} MB")
     one_check = await check_new_tasks(guard)
     print(f"Comparing with every task would take {compare_with_all(tasks) / one_check:.0f} times the CPU")
     await check_edited_copies(guard, tasks)

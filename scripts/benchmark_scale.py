@@ -79,7 +79,9 @@ def simulated_sandboxes():
 
     @asynccontextmanager
     async def open_pool(settings, owner):
-        parts = SimpleNamespace(check=nothing, pull=nothing, sweep=nothing, release=nothing)
+        parts = SimpleNamespace(
+            check=nothing, require_isolation=nothing, pull=nothing, sweep=nothing, release=nothing
+        )
         yield SimpleNamespace(settings=settings, backend=parts, images=parts, open_draft=open_draft)
 
     stack = ExitStack()

@@ -21,7 +21,8 @@ from calibforge.runtime.mailbox import Mailbox
 from calibforge.runtime.pauses import Pauses
 from calibforge.runtime.policy import solver_for
 from calibforge.runtime.runner import Command, Runner
-from calibforge.runtime.session import Session, handle_signals, open_session
+from calibforge.runtime.session import Session, open_session
+from calibforge.runtime.signals import handle_signals
 from calibforge_agents.prompts import prompt_hashes
 from calibforge_agents.provider.model import GiveUp, Model, open_models
 from calibforge_sandbox.errors import SandboxError, TaskError

@@ -1,14 +1,15 @@
 """Validating any number of task folders, a few at a time."""
 
 import secrets
-import signal
-from collections.abc import Awaitable, Callable
+from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import anyio
 
+from calibforge.runtime.signals import handle_signals
 from calibforge_sandbox.errors import EngineUnavailable, SandboxError, TaskError
 from calibforge_sandbox.sandbox import Sandboxes, open_sandboxes
 from calibforge_sandbox.settings import SandboxSettings
@@ -28,42 +29,28 @@ async def validate_folders(
     own: bool,
     repeats: int,
 ) -> None:
-    async def check(sandboxes: Sandboxes, folder: Path) -> None:
-        report(folder, await _check(sandboxes, folder, own=own, repeats=repeats))
-
-    await _for_each(folders, check, settings, workers)
-
-
-async def _for_each(
-    folders: list[Path],
-    job: Callable[[Sandboxes, Path], Awaitable[None]],
-    settings: SandboxSettings,
-    workers: int,
-) -> None:
-    """Stops at a signal. It cleans up on every way out, as no later run knows this owner."""
-    pending = iter(folders)
+    """A signal leaves the remaining folders unreported. It always cleans up, as no later run knows this owner."""
+    pending = deque(folders)
 
     async def work() -> None:
-        for folder in pending:
-            await job(sandboxes, folder)
+        while pending:
+            folder = pending.popleft()
+            report(folder, await _check(sandboxes, folder, own=own, repeats=repeats))
 
-    async def stop_at_a_signal() -> None:
-        await anext(signals)
-        outer.cancel_scope.cancel()
-
-    async with open_sandboxes(settings, f"validate-{secrets.token_hex(4)}") as sandboxes:
-        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-            try:
-                async with anyio.create_task_group() as outer:
-                    outer.start_soon(stop_at_a_signal)
-                    await sandboxes.backend.check()
-                    async with anyio.create_task_group() as group:
-                        for _ in range(min(workers, len(folders))):
-                            group.start_soon(work)
-                    outer.cancel_scope.cancel()
-            finally:
-                with anyio.move_on_after(120, shield=True), suppress(SandboxError):
-                    await sandboxes.images.sweep()
+    async with (
+        open_sandboxes(settings, f"validate-{secrets.token_hex(4)}") as sandboxes,
+        anyio.create_task_group() as helpers,
+    ):
+        try:
+            async with anyio.create_task_group() as group:
+                helpers.start_soon(handle_signals, pending.clear, group.cancel_scope)
+                await sandboxes.backend.check()
+                for _ in range(min(workers, len(folders))):
+                    group.start_soon(work)
+        finally:
+            with anyio.move_on_after(120, shield=True), suppress(SandboxError):
+                await sandboxes.images.sweep()
+        helpers.cancel_scope.cancel()
 
 
 async def _check(sandboxes: Sandboxes, folder: Path, *, own: bool, repeats: int) -> Result:

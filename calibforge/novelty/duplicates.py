@@ -1,10 +1,14 @@
-"""Near-duplicates among a run's own tasks. datasketch proposes them, and exact similarity decides."""
+"""Near-duplicates among a run's own tasks. MinHash bands propose them, and exact similarity decides."""
 
+import sqlite3
+import zlib
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
-from datasketch import MinHash, MinHashLSH
+from datasketch import MinHash
 from numpy.typing import NDArray
 
 from calibforge.novelty.shingles import MIN_TEST_SHINGLES, Hashes, Words
@@ -14,6 +18,15 @@ _PERMUTATIONS = 96
 _RECALL_AT_THRESHOLD = 0.98
 _MAX_COMPARISONS = 200
 _EMPTY = MinHash(_PERMUTATIONS, hashfunc=int)
+_SCHEMA = """
+DROP TABLE IF EXISTS parts;
+DROP TABLE IF EXISTS bands;
+CREATE TABLE parts (
+    id INTEGER PRIMARY KEY, candidate TEXT, name TEXT, stamp TEXT, signature BLOB, shingles BLOB,
+    UNIQUE (candidate, name)
+);
+CREATE TABLE bands (hash INTEGER, part INTEGER, PRIMARY KEY (hash, part)) WITHOUT ROWID;
+"""
 
 
 @dataclass(frozen=True)
@@ -21,14 +34,14 @@ class _Part:
     words: Words
     shingles: NDArray[np.uint32]
     distinct: NDArray[np.uint32]
-    minhash: Any
+    signature: NDArray[np.uint32]
 
 
 def _part(words: Words, hashes: Hashes) -> _Part:
     shingles = (hashes >> np.uint64(32)).astype(np.uint32)
     distinct, minhash = np.unique(shingles), _EMPTY.copy()
     minhash.update_batch(distinct.tolist())
-    return _Part(words, shingles, distinct, minhash)
+    return _Part(words, shingles, distinct, minhash.hashvalues.astype(np.uint32))
 
 
 class Sketch:
@@ -56,88 +69,91 @@ class Duplicate:
         return f'{self.similarity:.0%} similar to task {self.candidate} in its {self.part}: "{self.quote}"'
 
 
-class _Buckets:
-    """One band's storage for MinHashLSH. Its own keeps a set per bucket, which doubles the memory and
-    gives the garbage collector millions of objects to walk while the event loop waits.
+class DuplicateIndex:
+    """One revision per candidate, as hashes in a file: memory stays flat, and a restart hashes nothing again.
+
+    Any thread may use it, one at a time.
     """
 
-    def __init__(self) -> None:
-        self._keys: dict[bytes, tuple[str, ...]] = {}
-
-    def get(self, band: bytes) -> tuple[str, ...]:
-        return self._keys.get(band, ())
-
-    def insert(self, band: bytes, key: str, buffer: bool) -> None:
-        self._keys[band] = (*self._keys.get(band, ()), key)
-
-    def remove_val(self, band: bytes, key: str, buffer: bool) -> None:
-        self._keys[band] = tuple(other for other in self._keys[band] if other != key)
-
-    def remove(self, band: bytes, buffer: bool) -> None:
-        del self._keys[band]
-
-
-class _PartIndex:
-    def __init__(self, threshold: float) -> None:
-        # The longest bands that still find a pair at the threshold propose the fewest others.
-        enough = (
-            rows
-            for rows in range(1, _PERMUTATIONS // 2)
-            if 1 - (1 - threshold**rows) ** (_PERMUTATIONS // rows) >= _RECALL_AT_THRESHOLD
-        )
-        rows = max(enough, default=1)
-        self._lsh = MinHashLSH(num_perm=_PERMUTATIONS, params=(_PERMUTATIONS // rows, rows))
-        self._lsh.hashtables = [_Buckets() for _ in self._lsh.hashtables]
-        self._indexed: dict[str, tuple[bytes, bytes]] = {}
-
-    def add(self, candidate: str, part: _Part) -> None:
-        self._lsh.insert(candidate, part.minhash)
-        self._indexed[candidate] = (part.minhash.hashvalues.tobytes(), part.distinct.tobytes())
-
-    def remove(self, candidate: str) -> None:
-        if self._indexed.pop(candidate, None):
-            self._lsh.remove(candidate)
-
-    def closest(self, candidate: str, part: _Part) -> tuple[float, str]:
-        """The highest Jaccard similarity to a task other than `candidate`, and that task."""
-        others = sorted(other for other in self._lsh.query(part.minhash) if other != candidate)
-        signatures = np.frombuffer(b"".join(self._indexed[other][0] for other in others), np.uint32)
-        agreement = (signatures.reshape(-1, _PERMUTATIONS) == part.minhash.hashvalues).sum(axis=1)
-        likeliest = [others[index] for index in np.argsort(-agreement, kind="stable")[:_MAX_COMPARISONS]]
-        scores = [(_jaccard(part.distinct, self.shingles(other)), other) for other in likeliest]
-        return max(scores, default=(0, ""))
-
-    def shingles(self, candidate: str) -> NDArray[np.uint32]:
-        return np.frombuffer(self._indexed[candidate][1], np.uint32)
-
-
-def _jaccard(ours: NDArray[np.uint32], theirs: NDArray[np.uint32]) -> float:
-    shared = len(np.intersect1d(ours, theirs, assume_unique=True))
-    return shared / (len(ours) + len(theirs) - shared)
-
-
-class DuplicateIndex:
-    """One revision per candidate. It keeps hashes and no text."""
-
-    def __init__(self, threshold: float) -> None:
+    def __init__(self, path: Path, threshold: float) -> None:
         self._threshold = threshold
-        self._parts = {"instruction": _PartIndex(threshold), "tests": _PartIndex(threshold)}
+        self._rows = _rows_per_band(threshold)
+        self._database = sqlite3.connect(path, check_same_thread=False)
+        self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        # Hashes made in another way would match nothing.
+        scheme = zlib.crc32(f"{version('calibforge')} {version('datasketch')} {self._rows}".encode()) >> 1
+        if self._database.execute("PRAGMA user_version").fetchone() != (scheme,):
+            self._database.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {scheme}; COMMIT;")
 
-    def put(self, candidate: str, sketch: Sketch) -> None:
+    def transaction(self) -> AbstractContextManager[object]:
+        """Changes last only if they are made inside one."""
+        return self._database
+
+    def close(self) -> None:
+        self._database.close()
+
+    def stamps(self) -> dict[str, str]:
+        """What each candidate was `put` with."""
+        return dict(self._database.execute("SELECT candidate, stamp FROM parts"))
+
+    def put(self, candidate: str, sketch: Sketch, stamp: str = "") -> None:
         self.remove(candidate)
         for name, part in sketch.parts.items():
-            self._parts[name].add(candidate, part)
+            row = (candidate, name, stamp, signature := part.signature.tobytes(), part.distinct.tobytes())
+            key = self._database.execute("INSERT INTO parts VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
+            bands = [(band, key) for band in self._bands(signature)]
+            self._database.executemany("INSERT OR IGNORE INTO bands VALUES (?, ?)", bands)
 
     def remove(self, candidate: str) -> None:
-        for index in self._parts.values():
-            index.remove(candidate)
+        parts = self._database.execute("SELECT id, signature FROM parts WHERE candidate = ?", [candidate])
+        bands = [(band, key) for key, signature in parts for band in self._bands(signature)]
+        self._database.executemany("DELETE FROM bands WHERE hash = ? AND part = ?", bands)
+        self._database.execute("DELETE FROM parts WHERE candidate = ?", [candidate])
 
     def duplicates(self, candidate: str, sketch: Sketch) -> list[Duplicate]:
         """For each part that is too like another candidate's, the closest."""
         found = []
         for name, part in sketch.parts.items():
-            similarity, other = self._parts[name].closest(candidate, part)
+            others = {other: self._shingles(other, name) for other in self._likeliest(candidate, name, part)}
+            scores = [(_jaccard(part.distinct, shingles), other) for other, shingles in others.items()]
+            similarity, other = max(scores, default=(0, ""))
             if similarity >= self._threshold:
-                shared = np.isin(part.shingles, self._parts[name].shingles(other))
-                found.append(Duplicate(other, name, similarity, part.words.quote(shared)))
+                quote = part.words.quote(np.isin(part.shingles, others[other]))
+                found.append(Duplicate(other, name, similarity, quote))
         return found
+
+    def _likeliest(self, candidate: str, name: str, part: _Part) -> list[str]:
+        """Of the other candidates that share a band, those whose signatures agree most."""
+        bands = self._bands(part.signature.tobytes())
+        sharing = f"SELECT part FROM bands WHERE hash IN ({', '.join('?' * len(bands))})"
+        rows = self._database.execute(
+            f"SELECT candidate, signature FROM parts WHERE id IN ({sharing}) AND name = ? AND candidate != ?",
+            [*bands, name, candidate],
+        ).fetchall()
+        signatures = np.frombuffer(b"".join(signature for _, signature in rows), np.uint32)
+        agreement = (signatures.reshape(-1, _PERMUTATIONS) == part.signature).sum(axis=1)
+        return [rows[index][0] for index in np.argsort(-agreement, kind="stable")[:_MAX_COMPARISONS]]
+
+    def _shingles(self, candidate: str, name: str) -> NDArray[np.uint32]:
+        sql = "SELECT shingles FROM parts WHERE candidate = ? AND name = ?"
+        return np.frombuffer(self._database.execute(sql, [candidate, name]).fetchone()[0], np.uint32)
+
+    def _bands(self, signature: bytes) -> list[int]:
+        size = 4 * self._rows
+        starts = range(0, len(signature) - size + 1, size)
+        return [zlib.crc32(signature[start : start + size], start) for start in starts]
+
+
+def _rows_per_band(threshold: float) -> int:
+    """The longest bands that still find a pair at the threshold propose the fewest others."""
+    enough = (
+        rows
+        for rows in range(1, _PERMUTATIONS // 2)
+        if 1 - (1 - threshold**rows) ** (_PERMUTATIONS // rows) >= _RECALL_AT_THRESHOLD
+    )
+    return max(enough, default=1)
+
+
+def _jaccard(ours: NDArray[np.uint32], theirs: NDArray[np.uint32]) -> float:
+    shared = len(np.intersect1d(ours, theirs, assume_unique=True))
+    return shared / (len(ours) + len(theirs) - shared)

@@ -18,7 +18,8 @@ from calibforge.runtime.ledger import Ledger
 from calibforge.runtime.pauses import Pauses
 from calibforge.runtime.policy import policy_for
 from calibforge.runtime.runner import Runner
-from calibforge.runtime.session import Session, handle_signals, open_session
+from calibforge.runtime.session import Session, open_session
+from calibforge.runtime.signals import handle_signals
 from calibforge.runtime.watchdog import Watchdog
 from calibforge_agents.provider.model import open_models
 from calibforge_sandbox.dockerfile import BASE_IMAGE
@@ -39,7 +40,7 @@ async def serve(
         await session.sandboxes.backend.pull(BASE_IMAGE)
         session.bus.subscribe(on_record)
         pauses = Pauses(session.bus)
-        with serve_metrics(config.metrics, folder):
+        with novelty, serve_metrics(config.metrics, folder):
             async with open_models(config.models_in_use(), pauses) as models:
                 shop = Workshop(config, session.bus, session.reader, session.sandboxes, models, novelty)
                 stopped = await _run(shop, pauses, plan)
@@ -59,9 +60,7 @@ async def _run(shop: Workshop, pauses: Pauses, plan: Plan) -> ev.RunStopped:
             helpers.start_soon(handle_signals, lambda: daemon.stop(signalled), jobs.cancel_scope)
             await shop.bus.publish(_started(config, policy, plan))
             await daemon.recover()
-            if config.sandbox.backend == "kubernetes":
-                # No wait will mend a cluster that ignores network policies.
-                await shop.sandboxes.backend.check()
+            await shop.sandboxes.backend.require_isolation()
             await _serve_requests(daemon, pauses, folder)
             helpers.start_soon(watchdog.watch)
             helpers.start_soon(_watch_inbox, daemon, pauses, folder)

@@ -2,13 +2,9 @@
 
 import hashlib
 import resource
-import signal
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-
-import anyio
-import structlog
 
 from calibforge.log.bus import Bus, open_bus
 from calibforge.log.folder import RunFolder
@@ -47,13 +43,3 @@ def owner_of(reader: LogReader) -> str:
     """The label on a run's containers. A copy of the folder is another run, and must not sweep this one's."""
     place = reader.folder.path.stat()
     return hashlib.sha256(f"{reader.run_id()} {place.st_ino}".encode()).hexdigest()[:12]
-
-
-async def handle_signals(drain: Callable[[], None], abort: anyio.CancelScope) -> None:
-    """The first signal lets running jobs finish. The second cancels them."""
-    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-        await anext(signals)
-        structlog.get_logger().info("finishing the running jobs; signal again to stop at once")
-        drain()
-        async for _ in signals:
-            abort.cancel()

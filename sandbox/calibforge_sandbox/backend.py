@@ -72,6 +72,9 @@ class Backend(Protocol):
     async def check(self) -> None:
         """Raise EngineUnavailable unless work can run now. Cheap enough to call per rollout."""
 
+    async def require_isolation(self) -> None:
+        """Raise EngineUnavailable if sandboxes would not be cut off as configured. No wait will mend that."""
+
     async def build(self, key: str, context: Files, timeout: float) -> Image:
         """Build `context` unless an image for `key` exists. The base image is made on first use."""
 

@@ -1,5 +1,7 @@
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import anyio
 import pytest
@@ -25,8 +27,13 @@ async def run(tmp_path):
 
 @pytest.fixture
 def guard(run):
+    with guard_of(run) as guard:
+        yield guard
+
+
+def guard_of(run, **settings):
     with LogReader(run.folder) as reader:
-        yield NoveltyGuard(NoveltySettings(), reader)
+        return NoveltyGuard(NoveltySettings(**settings), reader)
 
 
 async def test_a_light_edit_is_a_duplicate_with_short_evidence(guard):
@@ -81,7 +88,7 @@ async def test_one_of_many_concurrent_twins_gets_in(guard):
 
 
 async def test_a_restart_knows_retained_tasks_and_valid_open_ones(run, guard):
-    for number in range(120):
+    for number in range(520):
         run.retain(f"retained-{number}", attempts=[])
     run.open("open")
     for revision, valid in enumerate([True, True, False, None], 1):
@@ -93,9 +100,37 @@ async def test_a_restart_knows_retained_tasks_and_valid_open_ones(run, guard):
     run.open("undrafted")
     await run.stored()
     guard.withdraw("withdrawn")
-    seeds = ["retained-0", "retained-119", "open-1", "open-2", "open-3", "open-4", "discarded", "withdrawn"]
+    seeds = ["retained-0", "retained-519", "open-1", "open-2", "open-3", "open-4", "discarded", "withdrawn"]
     known = [seed for seed in seeds if await guard.check("new", task(prose(seed)))]
-    assert known == ["retained-0", "retained-119", "open-2"]
+    assert known == ["retained-0", "retained-519", "open-2"]
+
+
+async def test_the_log_overrules_what_an_earlier_start_indexed(run):
+    for name in ("kept", "revised", "invalid", "discarded"):
+        run.open(name)
+        run.draft(name, task(prose(name)), valid=name != "invalid")
+    await run.stored()
+    with guard_of(run) as guard:
+        for name in ("revised", "invalid", "unlogged"):
+            assert await guard.admit(name, task(prose(f"{name} later"))) == []
+    run.bus.post(ev.Discarded(candidate="discarded", reason="max_rounds"))
+    await run.stored()
+    seeds = ["kept", "revised", "discarded", "revised later", "invalid later", "unlogged later"]
+    # Another threshold makes other bands.
+    for threshold in (0.5, 0.9):
+        with guard_of(run, max_similarity=threshold) as guard:
+            assert [seed for seed in seeds if await guard.check("new", task(prose(seed)))] == seeds[:2]
+
+
+async def test_a_restart_reads_no_task_that_is_indexed(run):
+    with guard_of(run) as guard:
+        await guard.admit("first", task(prose(1)))
+    run.retain("first", task=task(prose(1)), attempts=[])
+    await run.stored()
+    with closing(sqlite3.connect(run.folder.log)) as log, log:
+        log.execute("DELETE FROM blobs")
+    with guard_of(run) as guard:
+        assert await guard.check("second", task(prose(1)))
 
 
 async def test_creating_it_imports_nothing_heavy(run, tmp_path):
@@ -114,8 +149,7 @@ print(sys.modules.keys() & {{"numpy", "datasketch"}})
 
 async def test_a_leak_is_refused_and_not_indexed(run, tmp_path):
     (benchmark := tmp_path / "bench.jsonl").write_text(f'{{"id": 7, "instruction": "{prose(1)}"}}')
-    with LogReader(run.folder) as reader:
-        guard = NoveltyGuard(NoveltySettings(benchmarks=[benchmark]), reader)
-    for name in ("first", "second"):
-        [finding] = await guard.admit(name, task(prose(1)))
-        assert finding.check == "contamination" and "bench.jsonl/7" in finding.message
+    with guard_of(run, benchmarks=[benchmark]) as guard:
+        for name in ("first", "second"):
+            [finding] = await guard.admit(name, task(prose(1)))
+            assert finding.check == "contamination" and "bench.jsonl/7" in finding.message

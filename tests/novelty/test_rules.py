@@ -79,7 +79,7 @@ def test_the_index_agrees_with_the_rules_as_written(instruction_edits, test_edit
 @given(st.sets(st.integers(0, 119), max_size=20), st.sampled_from([0.1, 0.5, 0.8, 1]))
 def test_duplicates_are_exact_above_the_threshold_and_absent_below(edits, threshold):
     original = prose(1).split()
-    (index := DuplicateIndex(threshold)).put("first", Sketch(Texts(prose(1))))
+    (index := DuplicateIndex(":memory:", threshold)).put("first", Sketch(Texts(prose(1))))
     similarity = jaccard(copy := edited(original, edits), original)
     found = [match.similarity for match in index.duplicates("second", Sketch(Texts(" ".join(copy))))]
     if similarity < threshold:
@@ -91,7 +91,7 @@ def test_duplicates_are_exact_above_the_threshold_and_absent_below(edits, thresh
 @given(st.text(), st.text())
 def test_any_text_with_a_word_matches_itself(instruction, tests):
     texts = Texts(instruction, tests)
-    (index := DuplicateIndex(0.5)).put("first", Sketch(texts))
+    (index := DuplicateIndex(":memory:", 0.5)).put("first", Sketch(texts))
     if Words(instruction).words:
         assert index.duplicates("second", Sketch(texts)) and index_of(texts).leaks(texts)
     assert index.duplicates("first", Sketch(texts)) == []

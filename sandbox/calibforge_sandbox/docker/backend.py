@@ -55,6 +55,9 @@ class DockerBackend:
         if self.engine.storage:
             require_free_space(self.engine.storage, self._settings.min_free_gb)
 
+    async def require_isolation(self) -> None:
+        """Nothing to prove ahead: a sandbox starts only once its own firewall has loaded."""
+
     async def build(self, key: str, context: Files, timeout: float) -> Image:
         if image := await find_image(self.engine, self.tag(key)):
             return image

@@ -39,6 +39,9 @@ class KubernetesBackend:
             await self._policies.check()
         except SandboxError as error:
             raise EngineUnavailable(str(error)) from error
+        await self.require_isolation()
+
+    async def require_isolation(self) -> None:
         await self._require_enforcement()
 
     async def build(self, key: str, context: Files, timeout: float) -> Image:
