@@ -51,10 +51,21 @@ class SshConnector(aiohttp.UnixConnector):
         super().__init__(str(folder / "engine.sock"))
 
     async def connect(self, *arguments: Any, **options: Any) -> Connection:
-        async with self._opening:
-            if not self._ssh or self._ssh.returncode is not None:
-                await self._open_tunnel()
+        tunnel = await self._tunnel()
+        try:
+            return await super().connect(*arguments, **options)
+        except aiohttp.ClientConnectorError as error:
+            if not isinstance(error.os_error, ConnectionRefusedError | FileNotFoundError):
+                raise
+        # The socket closes a moment before the end of ssh is reported.
+        await self._tunnel(dropped=tunnel)
         return await super().connect(*arguments, **options)
+
+    async def _tunnel(self, dropped: Process | None = None) -> Process | None:
+        async with self._opening:
+            if not self._ssh or self._ssh is dropped or self._ssh.returncode is not None:
+                await self._open_tunnel()
+            return self._ssh
 
     @property
     def complaints(self) -> str:
