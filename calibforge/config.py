@@ -3,20 +3,20 @@
 import difflib
 import math
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from calibforge.errors import UsageError
+from calibforge.rounds.strategies import STRATEGIES
 from calibforge_agents.records import DOMAINS, PAPER_MIX
-from calibforge_agents.settings import AuthorSettings, ModelSettings, SearchSettings, SolverSettings
+from calibforge_agents.settings import AuthorSettings, ModelSettings, SolverSettings, one_of
+from calibforge_agents.tools.search import SearchSettings
 from calibforge_sandbox.settings import SandboxSettings, Settings
 from calibforge_sandbox.task_config import explain
 from calibforge_sandbox.validation.findings import DEFAULT_REPEATS
-
-StrategyName = Literal["contrastive", "multi_solver", "single_solver", "none"]
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
@@ -33,8 +33,13 @@ class Roles(Settings):
 
 
 class Calibration(Settings):
-    strategy: StrategyName = Field("contrastive", description="When a task is retained.")
-    strong: str | None = Field(None, description="Must pass, under `contrastive`. Also the `single_solver`.")
+    strategy: Annotated[str, one_of(STRATEGIES)] = Field(
+        "contrastive", description="When a task is retained."
+    )
+    strong: str | None = Field(
+        None,
+        description="Must pass, under `contrastive`. Also the `single_solver`, which is otherwise the first of `solvers`.",
+    )
     weak: str | None = Field(None, description="Must fail, under `contrastive`.")
     solvers: tuple[str, ...] = Field((), description="Under `multi_solver`, one must pass and one fail.")
     max_rounds: int = Field(50, ge=1, description="Rounds before a candidate is dropped.")
@@ -174,24 +179,23 @@ class Config(Settings):
         ]
 
     def solver_names(self) -> tuple[str, ...]:
-        """The strategy's solvers. Under `contrastive`: the strong one, then the weak one."""
+        """The strategy's solvers, in the order of its seats."""
         table = self.calibration
-        match table.strategy:
-            case "contrastive":
-                names = (
-                    self._named("calibration.strong", table.strong),
-                    self._named("calibration.weak", table.weak),
-                )
-                if table.strong == table.weak:
-                    raise UsageError("calibration.strong and calibration.weak must be different models")
-                return names
-            case "multi_solver":
-                if len(set(table.solvers)) < max(2, len(table.solvers)):
-                    raise UsageError("calibration.solvers must name at least two models, each once")
-                return tuple(self._named("calibration.solvers", name) for name in table.solvers)
-            case "single_solver":
-                return (self._named("calibration.strong", table.strong or next(iter(table.solvers), None)),)
-        return ()
+        seats = STRATEGIES[table.strategy].seats
+        lone = next(iter(table.solvers), None) if len(seats) == 1 else None
+        given: dict[str, Sequence[str | None]] = {
+            "strong": [table.strong or lone],
+            "weak": [table.weak],
+            "solvers": table.solvers,
+        }
+        if "solvers" in seats and len(table.solvers) < 2:
+            raise UsageError("calibration.solvers must name at least two models")
+        names = tuple(self._named(f"calibration.{seat}", name) for seat in seats for name in given[seat])
+        if len(set(names)) < len(names):
+            raise UsageError(
+                f"{' and '.join(f'calibration.{seat}' for seat in seats)} must be different models"
+            )
+        return names
 
     @property
     def author_name(self) -> str:

@@ -8,6 +8,8 @@ import json
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
+from pydantic import TypeAdapter
+
 from calibforge.config import Config
 from calibforge.log import events as ev
 from calibforge_agents.settings import ModelSettings
@@ -50,7 +52,8 @@ def settings_table(name, model):
                 continue
         plain = not field.default_factory and isinstance(field.default, str | int | float)
         default = "required" if field.is_required() else f"`{json.dumps(field.default)}`" if plain else ""
-        options = f" One of {choices(field.annotation)}." if choices(field.annotation) else ""
+        values = TypeAdapter(field.rebuild_annotation()).core_schema.get("expected")
+        options = f" One of {', '.join(f'`{value}`' for value in values)}." if values else ""
         assert field.description, f"{name}.{key} has no description"
         rows.append(f"| `{key}` | {default} | {field.description}{options} |\n")
     return f"\n## [{name}]\n\n| Key | Default | Meaning |\n|---|---|---|\n{''.join(rows)}{''.join(below)}"

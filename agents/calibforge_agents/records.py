@@ -23,6 +23,7 @@ PAPER_MIX = {
     **dict.fromkeys(["data-querying", "video-processing", "optimization", "games"], 2.125),
 }
 DOMAINS = tuple(PAPER_MIX)
+PAPER_CONTEXT = 131_072
 
 
 class Value(BaseModel):

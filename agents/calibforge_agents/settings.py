@@ -1,12 +1,19 @@
 """The config tables that agents read."""
 
 import os
-from typing import Any, Literal, Self
+from collections.abc import Iterable
+from typing import Any
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, GetPydanticSchema, field_validator
+from pydantic_core import core_schema
 
 from calibforge_sandbox.settings import Settings
+
+
+def one_of(names: Iterable[str]) -> GetPydanticSchema:
+    """For a setting whose choices are the keys of a registry."""
+    return GetPydanticSchema(lambda *_: core_schema.literal_schema(list(names)))
 
 
 class Price(Settings):
@@ -17,7 +24,7 @@ class Price(Settings):
     output: float = Field(ge=0, description="USD per million completion tokens.")
 
 
-class _Keyed(Settings):
+class KeyedSettings(Settings):
     api_key_env: str | None = Field(
         None, description="Name of the environment variable that holds the key. Leave out for a local server."
     )
@@ -34,7 +41,7 @@ class _Keyed(Settings):
         return os.environ.get(self.api_key_env, "").strip() or None if self.api_key_env else None
 
 
-def _require_http(url: str) -> str:
+def require_http(url: str) -> str:
     parts = urlsplit(url := url.strip())
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("should start with http:// or https:// and name a host")
@@ -43,7 +50,7 @@ def _require_http(url: str) -> str:
     return url
 
 
-class ModelSettings(_Keyed):
+class ModelSettings(KeyedSettings):
     base_url: str = Field(description="An OpenAI-compatible endpoint.")
     model: str = Field(min_length=1, description="The provider's name for the model.")
     price: Price | None = Field(None, description="Needed for spending limits. Zeros declare a free model.")
@@ -63,7 +70,7 @@ class ModelSettings(_Keyed):
     @field_validator("base_url")
     @classmethod
     def _is_an_endpoint(cls, url: str) -> str:
-        return _require_http(url).rstrip("/").removesuffix("/chat/completions")
+        return require_http(url).rstrip("/").removesuffix("/chat/completions")
 
     @field_validator("extra_body")
     @classmethod
@@ -94,23 +101,3 @@ class AuthorSettings(Settings):
     max_steps: int = Field(120, ge=1, description="Model replies per draft or revision.")
     timeout_sec: float = Field(5400, gt=0, description="Working time per draft or revision.")
     network: bool = Field(True, description="Whether the author's workbench reaches public addresses.")
-
-
-class SearchSettings(_Keyed):
-    service: Literal["ddgs", "searxng", "brave", "tavily", "none"] = Field(
-        "ddgs", description="The author's web search. `none` also turns page reading off."
-    )
-    url: str | None = Field(None, description="Address of a SearXNG instance, or of a keyed service's proxy.")
-
-    @field_validator("url")
-    @classmethod
-    def _is_an_endpoint(cls, url: str | None) -> str | None:
-        return url and _require_http(url)
-
-    @model_validator(mode="after")
-    def _is_complete(self) -> Self:
-        if self.service == "searxng" and not self.url:
-            raise ValueError("searxng needs url")
-        if self.service in ("brave", "tavily") and not self.api_key_env:
-            raise ValueError(f"{self.service} needs api_key_env")
-        return self

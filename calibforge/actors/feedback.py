@@ -5,6 +5,7 @@ from functools import partial
 from calibforge.log import events as ev
 from calibforge.log.reader import LogReader
 from calibforge.rounds.state import Candidate, PastRevision, Revision
+from calibforge.rounds.strategies import STRATEGIES
 from calibforge.terminal import one_line
 from calibforge_agents.author.agent import Assignment, AttemptSummary
 from calibforge_sandbox.files import Files
@@ -13,7 +14,7 @@ from calibforge_sandbox.files import Files
 def assignment_for(
     state: Candidate, files: Files, reader: LogReader, solver_timeout_sec: float
 ) -> Assignment:
-    names = _solver_labels(state.policy)
+    names, strategy = _solver_labels(state.policy), STRATEGIES[state.policy.strategy]
     revision, order = state.current, state.order
     rollouts = [r for r in reader.events(ev.RolloutFinished, state.id) if r.role == "solver"]
     history = [_history_line(past, names) for past in state.past]
@@ -25,7 +26,7 @@ def assignment_for(
         candidate=state.id,
         clue=state.clue.text,
         domain=state.clue.domain,
-        goal=state.policy.strategy,
+        goal=strategy.kept_when if strategy.revises_to_target else None,
         solver_timeout_sec=solver_timeout_sec,
         imported=state.imported,
         revision=revision.number + 1 if revision else 1,
@@ -42,7 +43,8 @@ def assignment_for(
 
 def _solver_labels(policy: ev.Policy) -> dict[str, str]:
     names = [solver.name for solver in policy.solvers]
-    return dict(zip(names, ("strong", "weak") if policy.strategy == "contrastive" else names, strict=True))
+    seats = STRATEGIES[policy.strategy].seats
+    return dict(zip(names, seats if len(seats) > 1 else names, strict=True))
 
 
 def _id(rollout: ev.RolloutFinished, names: dict[str, str]) -> str:

@@ -3,23 +3,21 @@ import os
 import signal
 import sys
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from calibforge.cli.common import config_option, json_option, print_json, progress_bar, run_option
-from calibforge.config import Config, StrategyName
-from calibforge.datasets.destination import names_beside
-from calibforge.datasets.export import Export, ExportSettings
-from calibforge.datasets.filters import PAPER_CONTEXT, TrajectoryFilter
-from calibforge.datasets.formats import FORMATS
-from calibforge.datasets.selection import Selection
-from calibforge.datasets.summary import ExportSummary
+from calibforge.datasets.formats import FORMATS, load_format
 from calibforge.errors import UsageError
 from calibforge.log.folder import RunFolder
-from calibforge.log.reader import LogReader
+from calibforge.rounds.strategies import STRATEGIES
 from calibforge.terminal import printable
-from calibforge_agents.records import DOMAINS
+from calibforge_agents.records import DOMAINS, PAPER_CONTEXT
+
+if TYPE_CHECKING:
+    from calibforge.datasets.selection import Selection
+    from calibforge.datasets.summary import ExportSummary
 
 _RATE = click.FloatRange(0, 1)
 
@@ -33,7 +31,7 @@ _RATE = click.FloatRange(0, 1)
     "--strategy",
     "strategies",
     multiple=True,
-    type=click.Choice(get_args(StrategyName)),
+    type=click.Choice(list(STRATEGIES)),
     help="Only tasks calibrated this way. May be repeated.",
 )
 @click.option(
@@ -84,11 +82,18 @@ def command(
 
     It works while the daemon runs. The config's benchmarks are checked once more.
     """
+    from calibforge.config import Config
+    from calibforge.datasets.destination import names_beside
+    from calibforge.datasets.export import Export, ExportSettings
+    from calibforge.datasets.filters import TrajectoryFilter
+    from calibforge.datasets.selection import Selection
+    from calibforge.log.reader import LogReader
+
     _require_sense(selection := Selection(**choices), out)
     benchmarks = Config.load(config_path).novelty.benchmarks
     rule = TrajectoryFilter(max_tokens, include_failed)
     path = Path(os.path.expanduser(out))
-    as_file = FORMATS[name].fits_one_file and not (out.endswith("/") or os.path.isdir(path))
+    as_file = load_format(name).fits_one_file and not (out.endswith("/") or os.path.isdir(path))
     # As an exception, a scheduler's signal also removes the half-written export.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with LogReader(folder) as reader:
@@ -104,7 +109,7 @@ def command(
         click.echo(f"warning: {printable(warning)}", err=True)
 
 
-def _require_sense(selection: Selection, out: str) -> None:
+def _require_sense(selection: "Selection", out: str) -> None:
     bounds = [bound for bound in (selection.min_pass_rate, selection.max_pass_rate) if bound is not None]
     if not out.strip() or out == "-":
         raise UsageError("--out must name a file or a folder")
@@ -116,7 +121,7 @@ def _require_sense(selection: Selection, out: str) -> None:
         raise UsageError("--solver needs --min-pass-rate or --max-pass-rate")
 
 
-def _report(summary: ExportSummary, out: Path, card: Path) -> list[str]:
+def _report(summary: "ExportSummary", out: Path, card: Path) -> list[str]:
     def amount(tasks: int, trajectories: int) -> str:
         of = f"{trajectories:,} {'trajectory' if trajectories == 1 else 'trajectories'} of "
         return f"{of if trajectories else ''}{tasks:,} {'task' if tasks == 1 else 'tasks'}"
@@ -131,7 +136,7 @@ def _report(summary: ExportSummary, out: Path, card: Path) -> list[str]:
     return [*lines, f"Dataset card: {card}"]
 
 
-def _warnings(summary: ExportSummary, selection: Selection) -> list[str]:
+def _warnings(summary: "ExportSummary", selection: "Selection") -> list[str]:
     possible = {
         "this is demo data, from scripted replies": summary.demo,
         "no task fell into the test split": selection.test_fraction and not summary.tasks["test"],

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from calibforge.datasets.destination import names_beside, staged_files, staged_folder
 from calibforge.datasets.filters import TrajectoryFilter
-from calibforge.datasets.formats import FORMATS
+from calibforge.datasets.formats import load_format
 from calibforge.datasets.formats.base import ExportedTask, Job
 from calibforge.datasets.selection import Selection, Split
 from calibforge.datasets.summary import ExportSummary
@@ -52,7 +52,7 @@ class Export:
 
     def __init__(self, reader: LogReader, settings: ExportSettings) -> None:
         """Raises UsageError for a benchmark that cannot be read, or a solver that the run never had."""
-        self._reader, self._settings, self._format = reader, settings, FORMATS[settings.format]
+        self._reader, self._settings, self._format = reader, settings, load_format(settings.format)
         self._retained = sorted(reader.query(_RETAINED), key=lambda row: settings.selection.place(row[0]))
         _require_solver(reader, settings.selection.solver)
         benchmarks = read_benchmarks(settings.benchmarks)

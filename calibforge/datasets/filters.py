@@ -8,8 +8,8 @@ import orjson
 
 from calibforge.datasets.trajectories import Trajectory, arguments_of
 from calibforge_agents.provider.replies import BYTES_PER_TOKEN
+from calibforge_agents.records import PAPER_CONTEXT
 
-PAPER_CONTEXT = 131_072
 DropReason = Literal["cheating", "failed", "no_reply", "too_long", "invalid_tool_call", "special_token"]
 
 # What the tokenizers and templates of ChatML, Llama, DeepSeek, GLM, Gemma and Mistral read as structure.

@@ -8,6 +8,7 @@ import tomli_w
 
 from calibforge.log.reader import LogReader
 from calibforge.rounds.state import Candidate, fold
+from calibforge.rounds.strategies import STRATEGIES
 from calibforge_sandbox.files import File
 
 
@@ -33,7 +34,7 @@ def calibration_record(state: Candidate) -> dict[str, Any]:
     }
     return {
         "strategy": policy.strategy,
-        "confirmed": policy.confirm and policy.strategy in ("contrastive", "multi_solver"),
+        "confirmed": policy.confirm and STRATEGIES[policy.strategy].revises_to_target,
         "rounds": state.retained.rounds,
         "outcomes": [decided.outcome for decided in state.rounds],
         "solvers": solvers,

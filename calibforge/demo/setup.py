@@ -11,7 +11,8 @@ from calibforge.demo.replies import AUTHOR, JUDGE, STRONG, TEACHER, WEAK, Unscri
 from calibforge.demo.server import completion, serve_chat
 from calibforge.demo.stories import read_stories
 from calibforge.runtime.daemon import Plan
-from calibforge_agents.settings import AuthorSettings, ModelSettings, Price, SearchSettings
+from calibforge_agents.settings import AuthorSettings, ModelSettings, Price
+from calibforge_agents.tools.search import SearchSettings
 
 # Nominal, so that the cost views have something to show. Nothing is billed.
 _LARGE, _SMALL = Price(input=1.5, cached=0.05, output=4), Price(input=0.3, cached=0.01, output=1)

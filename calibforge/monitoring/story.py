@@ -8,6 +8,7 @@ from calibforge.log.reader import LogReader
 from calibforge.monitoring import words
 from calibforge.monitoring.changes import FileChange, compare
 from calibforge.monitoring.lines import rollout_result, sentence
+from calibforge.rounds.strategies import STRATEGIES
 
 
 @dataclass(frozen=True)
@@ -167,10 +168,6 @@ def _rollout(event: ev.RolloutFinished) -> Rollout:
 
 
 def _why_retained(event: ev.Retained, policy: ev.Policy | None) -> str:
-    rule = {
-        "contrastive": "the strong solver passes and the weak one fails",
-        "multi_solver": "one solver passes and another fails",
-        "single_solver": "it is valid, and the author has had a solver's attempt as feedback",
-    }.get(policy.strategy if policy else "", "it is valid")
+    rule = STRATEGIES[policy.strategy if policy else "none"].kept_when
     scores = words.scores(event.tallies)
     return f"Retained after {words.counted(event.rounds, 'round')}: {rule}{scores and f' ({scores})'}."

@@ -90,7 +90,7 @@ def _gather(state: Candidate, revision: Revision) -> Owed:
     passed = {(r.model, r.sample): r.verdict.outcome == "pass" for r in revision.rollouts_as("solver")}
     scores = [Score() for _ in policy.solvers]
     while True:
-        step = STRATEGIES[policy.strategy](
+        step = STRATEGIES[policy.strategy].decide(
             Evidence(scores, policy.confirm, rounds[-1].outcome if rounds else None)
         )
         if isinstance(step, str):
@@ -181,8 +181,11 @@ def _tallies(state: Candidate, revision: Revision) -> dict[str, ev.Tally]:
 
 def _had_feedback(state: Candidate) -> bool:
     """A single solver's one round is advice: whatever the author then submits, even unchanged, is final."""
-    return state.policy.strategy == "single_solver" and any(past.reason == "feedback" for past in state.past)
+    advised = any(past.reason == "feedback" for past in state.past)
+    return advised and not STRATEGIES[state.policy.strategy].revises_to_target
 
 
 def _out_of_rounds(state: Candidate) -> bool:
-    return state.policy.strategy != "single_solver" and len(state.rounds) >= state.policy.max_rounds
+    return (
+        STRATEGIES[state.policy.strategy].revises_to_target and len(state.rounds) >= state.policy.max_rounds
+    )

@@ -7,8 +7,10 @@ at once costs nothing extra. `scripts/benchmark_zone.py` measures the bounds.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
 
-from calibforge.log.events import RoundOutcome
+if TYPE_CHECKING:
+    from calibforge.log.events import RoundOutcome
 
 REVISE_LEAD = 2
 """No revision rests on one attempt."""
@@ -38,11 +40,11 @@ class Evidence:
     scores: Sequence[Score]
     """In the order of the policy's solvers."""
     confirm: bool
-    previous: RoundOutcome | None
+    previous: "RoundOutcome | None"
     """The outcome of the round before."""
 
 
-Step = RoundOutcome | list[int]
+Step: TypeAlias = "RoundOutcome | list[int]"
 """An outcome, or how many more attempts each solver makes."""
 
 
@@ -112,9 +114,29 @@ def single_solver(evidence: Evidence) -> Step:
     return "feedback" if evidence.scores[0].attempts else [1]
 
 
-# `none` has no solvers, so it never gets this far.
-STRATEGIES: dict[str, Callable[[Evidence], Step]] = {
-    "contrastive": contrastive,
-    "multi_solver": multi_solver,
-    "single_solver": single_solver,
+@dataclass(frozen=True)
+class Strategy:
+    """All that the config, the round manager, the author and the viewers know of one."""
+
+    decide: Callable[[Evidence], Step]
+    seats: tuple[str, ...]
+    """The keys of `[calibration]` that name its solvers, in the order of `Evidence.scores`."""
+    kept_when: str
+    revises_to_target: bool = True
+    """False if the task is kept whatever its solvers do."""
+
+
+STRATEGIES = {
+    "contrastive": Strategy(
+        contrastive, ("strong", "weak"), "the strong solver passes and the weak one fails"
+    ),
+    "multi_solver": Strategy(multi_solver, ("solvers",), "one solver passes and another fails"),
+    "single_solver": Strategy(
+        single_solver,
+        ("strong",),
+        "it is valid, and the author has had a solver's attempt as feedback",
+        revises_to_target=False,
+    ),
+    # With no solvers there is no round to decide.
+    "none": Strategy(lambda _: "on_target", (), "it is valid", revises_to_target=False),
 }

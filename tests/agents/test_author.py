@@ -3,7 +3,8 @@ import pytest
 from calibforge.demo.server import calling
 from calibforge_agents.author.agent import Assignment, AttemptSummary, NothingSubmitted, write_task
 from calibforge_agents.author.assembly import assemble_imported, assemble_own, fingerprint
-from calibforge_agents.settings import AuthorSettings, SearchSettings
+from calibforge_agents.settings import AuthorSettings
+from calibforge_agents.tools.search import SearchSettings
 from calibforge_agents.tools.web import Research
 from calibforge_sandbox.errors import TaskError
 from calibforge_sandbox.files import File
@@ -25,7 +26,7 @@ async def turn(script, sandboxes, journal, max_steps=20, **assignment):
         outcome = await write_task(
             model,
             sandboxes,
-            Assignment("c", "a {{ clue }}", None, "contrastive", 1800, **assignment),
+            Assignment("c", "a {{ clue }}", None, "one solver fails", 1800, **assignment),
             journal,
             settings=AuthorSettings(network=False, max_steps=max_steps),
             research=Research(SearchSettings(service="none"), ()),

@@ -6,8 +6,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from calibforge_agents.settings import SearchSettings
 from calibforge_agents.tools.pages import MAX_PAGE_BYTES
+from calibforge_agents.tools.search import SearchSettings
 from calibforge_agents.tools.web import Research
 
 ARTICLE = f"""<html><head><title>Checkpoints</title><script>track()</script></head><body>

@@ -48,8 +48,8 @@ class Assignment:
     candidate: str
     clue: str
     domain: str | None
-    goal: str
-    """The strategy's name."""
+    goal: str | None
+    """What solvers must do for the task to be kept, if that decides it."""
     solver_timeout_sec: float
     imported: bool = False
     revision: int = 1

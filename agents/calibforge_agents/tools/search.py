@@ -1,13 +1,16 @@
-"""Web search. A service is one function in SERVICES."""
+"""Web search. A service is one function, and its line in SERVICES.
+
+Every command that reads the config imports this, so the heavy imports wait for the first search.
+"""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, Literal, Self
 
-import aiohttp
 import anyio
+from pydantic import Field, field_validator, model_validator
 
-from calibforge_agents.settings import SearchSettings
+from calibforge_agents.settings import KeyedSettings, one_of, require_http
 
 _RESULTS = 8
 _SECONDS = 30
@@ -24,11 +27,19 @@ class Hit:
     snippet: str
 
 
-async def search(settings: SearchSettings, query: str) -> list[Hit]:
+@dataclass(frozen=True)
+class Service:
+    ask: Callable[["SearchSettings", str], Awaitable[list[Hit]]]
+    needs: Literal["url", "api_key_env"] | None = None
+
+
+async def search(settings: "SearchSettings", query: str) -> list[Hit]:
     """Raises SearchDown, whatever went wrong."""
+    import aiohttp
+
     try:
         with anyio.fail_after(_SECONDS):
-            return (await SERVICES[settings.service](settings, query))[:_RESULTS]
+            return (await SERVICES[settings.service].ask(settings, query))[:_RESULTS]
     except aiohttp.ClientResponseError as error:
         raise SearchDown(f"HTTP {error.status}") from error
     except (aiohttp.ClientError, OSError, ValueError, LookupError, TypeError, AttributeError) as error:
@@ -40,6 +51,8 @@ def _hits(results: list[dict[str, Any]], url: str, snippet: str) -> list[Hit]:
 
 
 async def _json(method: str, url: str, **options: Any) -> Any:
+    import aiohttp
+
     # No redirects: they would carry the key to another host.
     async with (
         aiohttp.ClientSession(trust_env=True, raise_for_status=True) as session,
@@ -48,7 +61,7 @@ async def _json(method: str, url: str, **options: Any) -> Any:
         return await response.json()
 
 
-async def _ddgs(settings: SearchSettings, query: str) -> list[Hit]:
+async def _ddgs(settings: "SearchSettings", query: str) -> list[Hit]:
     def ask() -> list[dict[str, Any]]:
         from ddgs import DDGS
         from ddgs.exceptions import DDGSException
@@ -61,20 +74,20 @@ async def _ddgs(settings: SearchSettings, query: str) -> list[Hit]:
     return _hits(await anyio.to_thread.run_sync(ask, abandon_on_cancel=True), "href", "body")
 
 
-async def _searxng(settings: SearchSettings, query: str) -> list[Hit]:
+async def _searxng(settings: "SearchSettings", query: str) -> list[Hit]:
     url = f"{settings.url}".rstrip("/").removesuffix("/search") + "/search"
     return _hits(
         (await _json("GET", url, params={"q": query, "format": "json"}))["results"], "url", "content"
     )
 
 
-async def _brave(settings: SearchSettings, query: str) -> list[Hit]:
+async def _brave(settings: "SearchSettings", query: str) -> list[Hit]:
     url = settings.url or "https://api.search.brave.com/res/v1/web/search"
     answer = await _json("GET", url, params={"q": query}, headers={"X-Subscription-Token": settings.api_key})
     return _hits(answer.get("web", {}).get("results", []), "url", "description")
 
 
-async def _tavily(settings: SearchSettings, query: str) -> list[Hit]:
+async def _tavily(settings: "SearchSettings", query: str) -> list[Hit]:
     url, headers = (
         settings.url or "https://api.tavily.com/search",
         {"Authorization": f"Bearer {settings.api_key}"},
@@ -84,9 +97,27 @@ async def _tavily(settings: SearchSettings, query: str) -> list[Hit]:
     )
 
 
-SERVICES: dict[str, Callable[[SearchSettings, str], Awaitable[list[Hit]]]] = {
-    "ddgs": _ddgs,
-    "searxng": _searxng,
-    "brave": _brave,
-    "tavily": _tavily,
+SERVICES = {
+    "ddgs": Service(_ddgs),
+    "searxng": Service(_searxng, needs="url"),
+    "brave": Service(_brave, needs="api_key_env"),
+    "tavily": Service(_tavily, needs="api_key_env"),
 }
+
+
+class SearchSettings(KeyedSettings):
+    service: Annotated[str, one_of([*SERVICES, "none"])] = Field(
+        "ddgs", description="The author's web search. `none` also turns page reading off."
+    )
+    url: str | None = Field(None, description="Address of a SearXNG instance, or of a keyed service's proxy.")
+
+    @field_validator("url")
+    @classmethod
+    def _is_an_endpoint(cls, url: str | None) -> str | None:
+        return url and require_http(url)
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if (service := SERVICES.get(self.service)) and service.needs and not getattr(self, service.needs):
+            raise ValueError(f"{self.service} needs {service.needs}")
+        return self

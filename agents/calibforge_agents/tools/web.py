@@ -6,10 +6,9 @@ from typing import Any, Never
 from pydantic import BaseModel, Field
 
 from calibforge_agents.records import Source
-from calibforge_agents.settings import SearchSettings
 from calibforge_agents.tools.base import Tool, page_of
 from calibforge_agents.tools.pages import PageUnreadable, read_page
-from calibforge_agents.tools.search import SearchDown, search
+from calibforge_agents.tools.search import SearchDown, SearchSettings, search
 
 _PAGE_CHARACTERS = 16_000
 

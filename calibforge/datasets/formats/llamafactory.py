@@ -5,12 +5,11 @@ from typing import Any
 
 import orjson
 
-from calibforge.datasets.filters import PAPER_CONTEXT
 from calibforge.datasets.formats.base import ExportedTask, Format
 from calibforge.datasets.selection import Split
 from calibforge.datasets.templates import render
 from calibforge.datasets.trajectories import arguments_of
-from calibforge_agents.records import ChatMessage
+from calibforge_agents.records import PAPER_CONTEXT, ChatMessage
 
 _COLUMNS = {"messages": "conversations", "system": "system", "tools": "tools"}
 # What LLaMA-Factory's own converter puts between the results of one turn's calls.
