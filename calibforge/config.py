@@ -38,7 +38,7 @@ class Calibration(Settings):
     )
     strong: str | None = Field(
         None,
-        description="Must pass, under `contrastive`. Also the `single_solver`, which is otherwise the first of `solvers`.",
+        description="Must pass, under `contrastive`. Also the `single_solver`; if unset, the first of `solvers` is.",
     )
     weak: str | None = Field(None, description="Must fail, under `contrastive`.")
     solvers: tuple[str, ...] = Field((), description="Under `multi_solver`, one must pass and one fail.")
