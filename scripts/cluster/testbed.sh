@@ -57,9 +57,11 @@ furnish() {
     done
     mount -t tmpfs tmpfs /run
     mount --make-rshared /
-    find "$TESTBED/apt/archives" -name '*.deb' | while read -r package; do
-        dpkg-deb --fsys-tarfile "$package" | tar -x --keep-directory-symlink --no-overwrite-dir -C /
-    done
+    # Only into the layered folders and the links to them: / itself is the host's.
+    local layered=(bin etc lib sbin usr var)
+    mkdir -p "${layered[@]/#/$TESTBED/unpacked/}"
+    find "$TESTBED/apt/archives" -name '*.deb' -exec dpkg-deb --extract {} "$TESTBED/unpacked" \;
+    tar -c -C "$TESTBED/unpacked" "${layered[@]}" | tar -x --keep-directory-symlink --no-overwrite-dir -C /
     ldconfig
     unset "${!DOCKER_@}" "${!KUBE@}"
     export HOME=$TESTBED/home CALIBFORGE_TEST_CONFIG=$TESTBED/config.toml
