@@ -15,7 +15,7 @@ from calibforge_agents.records import DOMAINS, PAPER_MIX
 from calibforge_agents.settings import AuthorSettings, ModelSettings, SolverSettings, one_of
 from calibforge_agents.tools.search import SearchSettings
 from calibforge_sandbox.settings import SandboxSettings, Settings
-from calibforge_sandbox.task_config import explain
+from calibforge_sandbox.task_config import explain, explain_toml
 from calibforge_sandbox.validation.findings import DEFAULT_REPEATS
 
 
@@ -141,22 +141,20 @@ class Config(Settings):
         """Read `path`, else ./config.toml, else the packaged copy. Raises UsageError."""
         path = path or (Path("config.toml") if Path("config.toml").exists() else packaged_config())
         try:
-            table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            table = tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
             return cls.model_validate(table, context={"folder": path.parent})
         except OSError as error:
             raise UsageError(f"cannot read {path}: {error.strerror}") from error
         except UnicodeDecodeError as error:
             raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from error
         except tomllib.TOMLDecodeError as error:
-            raise UsageError(f"{path} is not valid TOML: {error}") from error
+            raise UsageError(f"{path} is not valid TOML: {explain_toml(error, text)}") from error
         except ValidationError as error:
             raise UsageError(f"{path}: {explain(error)}") from error
 
     def with_budget(self, usd: float | None) -> Self:
         if usd is None:
             return self
-        if math.isnan(usd):
-            raise UsageError("--budget should be an amount in USD")
         limits = Limits(**self.limits.model_dump(exclude_unset=True) | {"run_usd": usd})
         return self.model_copy(update={"limits": limits})
 

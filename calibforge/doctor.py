@@ -151,7 +151,11 @@ async def _check_model(name: str, settings: ModelSettings, report: Callable[[Che
     except UsageError as error:
         return report(_problem(check, error))
     except (ProviderFault, ProviderUnavailable) as error:
-        return report(_problem(check, f"{error}. Check [models.{name}], its key and its balance"))
+        cause = str(error).removeprefix(f"model {name} is unavailable: ")
+        suspect = (
+            "base_url, and that the server is running" if "cannot reach" in cause else "key and settings"
+        )
+        return report(_problem(check, f"{cause}. Check [models.{name}], its {suspect}"))
     if run.result is None:
         remedy = "Turn on the server's tool calling (vLLM: --enable-auto-tool-choice and --tool-call-parser)"
         return report(_problem(check, f"it answered, but called no tool. {remedy}"))

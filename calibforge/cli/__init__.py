@@ -1,5 +1,6 @@
 """The command line. Each command is a module with a `command`, imported only when it is used."""
 
+import io
 import sys
 from importlib import import_module
 from typing import Any
@@ -60,3 +61,6 @@ class _Commands(click.Group):
 @click.version_option(package_name="calibforge")
 def main() -> None:
     """Turn vague clues into solver-calibrated terminal tasks for training AI agents."""
+    # Tasks hold any text, and the locale may not.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,4 +1,3 @@
-import json
 import select
 import sys
 from typing import TYPE_CHECKING
@@ -75,7 +74,7 @@ async def _print_events(cursor: "Cursor", as_json: bool, wait: bool) -> None:
     caught_up = False
     async for page in pages(cursor, wait):
         if page:
-            lines = (json.dumps(r.to_json()) if as_json else f"{r.seq:>7}  {describe(r)}" for r in page)
+            lines = (r.json_line() if as_json else f"{r.seq:>7}  {describe(r)}" for r in page)
             click.echo("\n".join(lines))
         elif wait:
             if _nobody_reads():

@@ -2,9 +2,10 @@
 
 import gc
 import json
+import math
 import sys
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,6 +21,15 @@ DEMO_RUN = Path("runs/demo")
 def _existing_run(ctx: click.Context, param: click.Parameter, path: Path | None) -> RunFolder:
     runs = [RunFolder(path)] if path else [RunFolder(DEFAULT_RUN), RunFolder(DEMO_RUN)]
     return next((run for run in runs if run.log.exists()), runs[0])
+
+
+def _amount(ctx: click.Context, param: click.Parameter, typed: str | None) -> float | None:
+    if typed is None:
+        return None
+    with suppress(ValueError):
+        if 0 < (usd := float(typed.removeprefix("$"))) < math.inf:
+            return usd
+    raise click.BadParameter(f"{typed!r} is not an amount of USD above 0, such as 25 or 2.50")
 
 
 config_option = click.option(
@@ -39,7 +49,7 @@ run_option = click.option(
 )
 budget_option = click.option(
     "--budget",
-    type=click.FloatRange(0, 1e12, min_open=True),
+    callback=_amount,
     metavar="USD",
     help="Stop once the run folder's total spend reaches this.",
 )

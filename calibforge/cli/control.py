@@ -1,5 +1,6 @@
 """Steering a daemon from outside."""
 
+import os
 import time
 from pathlib import Path
 
@@ -26,11 +27,18 @@ _ANSWER_SECONDS = 30
 )
 def add(clue: tuple[str, ...], domain: str | None, path: Path) -> None:
     """Give a run another clue. It goes ahead of those still waiting."""
-    from calibforge.clues.reading import make_clue
+    from calibforge.clues.reading import known_domain, make_clue
     from calibforge.log.events import RunStarted
     from calibforge.log.reader import LogReader
     from calibforge.runtime.inbox import Request, send
+    from calibforge_agents.records import DOMAINS
 
+    if len(clue) == 1 and "." in clue[0] and os.path.isfile(clue[0]):
+        raise UsageError(
+            f"{clue[0]} is a file, and `add` takes a clue's words; use `calibforge run --clues FILE`"
+        )
+    if domain and not known_domain(domain):
+        raise UsageError(f"there is no domain {domain!r}; choose from {', '.join(DOMAINS)}")
     folder, made = RunFolder(path), make_clue(" ".join(clue), domain)
     if folder.log.exists():
         with LogReader(folder) as reader:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from calibforge.datasets.selection import Selection
     from calibforge.datasets.summary import ExportSummary
 
+_NOT_WRITTEN = (".parquet", ".arrow", ".csv", ".xlsx", ".zip", ".tar", ".tgz", ".gz", ".zst")
 _RATE = click.FloatRange(0, 1)
 
 
@@ -113,6 +114,8 @@ def _require_sense(selection: "Selection", out: str) -> None:
     bounds = [bound for bound in (selection.min_pass_rate, selection.max_pass_rate) if bound is not None]
     if not out.strip() or out == "-":
         raise UsageError("--out must name a file or a folder")
+    if (suffix := Path(out).suffix.lower()) in _NOT_WRITTEN and not out.endswith("/"):
+        raise UsageError(f"no format writes a {suffix} file; --out names a folder, or a .jsonl file for sft")
     if any(map(math.isnan, [*bounds, selection.test_fraction])):
         raise UsageError("a pass rate or --test-fraction must be a number from 0 to 1")
     if bounds != sorted(bounds):

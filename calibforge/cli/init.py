@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 
 import click
@@ -27,8 +28,10 @@ def command(path: Path) -> None:
         raise UsageError(f"{path} already exists; edit it, or name another file with --config") from error
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
-    click.echo(
-        printable(
-            f"Wrote {path}. Next:\n  export DEEPSEEK_API_KEY=...\n  calibforge doctor\n  calibforge run --target 3"
-        )
-    )
+    option = "" if path == Path("config.toml") else f" --config {shlex.quote(str(path))}"
+    steps = [
+        "export DEEPSEEK_API_KEY=...",
+        f"calibforge doctor{option}",
+        f"calibforge run{option} --target 3",
+    ]
+    click.echo(printable("\n  ".join([f"Wrote {path}. Next:", *steps])))

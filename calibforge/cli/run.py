@@ -150,7 +150,7 @@ def _serve(config: "Config", folder: RunFolder, plan: "Plan") -> None:
         *summary_lines(summary),
         "",
         f"{_WHY[stopped.reason]} {stopped.detail}".strip(),
-        f"Tasks are in {folder.tasks}. Next:",
+        f"Tasks are in {folder.tasks}. Next:" if summary.retained else "No task is retained yet. Next:",
         f"  calibforge report --out report.html --dir {where}",
         f"  calibforge {next_command}",
     ]

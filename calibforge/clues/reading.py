@@ -27,9 +27,12 @@ _PARTS = {
     "tool": ("tool", "tool hint"),
 }
 _NAMES = {name for names in _PARTS.values() for name in names}
+_REMARKS = ("note", "comment", "source")
 _EXPECTED = "clue, domain, capability or tool"
 _HEADER_WITHIN_ROWS = 30
 _COMMENT = re.compile(r"\s*(#|//|```|[-=*_]{3,}\s*$)")
+# A cell such as `#12` or `#include loops` is data.
+_COMMENT_CELL = re.compile(r"\s*((#+|//)(\s|$)|[-=*_]{3,}\s*$)")
 _BULLET = re.compile(r"\s*(?:[-*+•‣◦▪·\u2013—]|\(?\d{1,6}[.)])(?:\s+|$)(?:\[[ xX]\]\s+)?")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\u00ad\x1a"))
 
@@ -46,22 +49,24 @@ def make_clue(text: str, domain: str | None = None) -> Clue:
     text, domain = _tidy(text), _tidy(domain or "")
     if not text:
         raise UsageError("the clue is empty")
-    if domain and not _known_domain(domain):
+    if domain and not known_domain(domain):
         text = f"{domain}; {text}"
     if len(text) > MAX_CLUE_CHARACTERS:
         raise UsageError(f"the clue has {len(text):,} characters, and the limit is {MAX_CLUE_CHARACTERS:,}")
     if re.search("[\0\ud800-\udfff]", text):
         raise UsageError("the clue holds bytes that are not text")
-    return Clue(text=text, domain=_known_domain(domain) or _leading_domain(text))
+    return Clue(text=text, domain=known_domain(domain) or _leading_domain(text))
 
 
 def read_clues(path: Path) -> list[Clue]:
     """The file's clues in order, each once. Raises UsageError naming the file, the line and the cause."""
     text = _read_text(path)
     suffix = path.suffix.lower()
+    if suffix in (".yaml", ".yml", ".toml"):
+        raise UsageError(f"{path} is {suffix[1:].upper()}; save the clues as plain text, CSV or JSON Lines")
     if suffix in (".csv", ".tsv"):
         entries = _table_entries(text)
-    elif suffix in (".jsonl", ".ndjson", ".json") or re.match(r'\s*\{\s*"', text):
+    elif suffix in (".jsonl", ".ndjson", ".json") or re.match(r'\s*([{[]\s*)+"', text):
         entries = _json_entries(text)
     else:
         entries = _line_entries(text)
@@ -101,12 +106,12 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
-def _known_domain(name: str) -> str | None:
+def known_domain(name: str) -> str | None:
     return domain if (domain := "-".join(_words(name))) in DOMAINS else None
 
 
 def _leading_domain(text: str) -> str | None:
-    return _known_domain(re.split(r"[;:,|\t]", text, maxsplit=1)[0])
+    return known_domain(re.split(r"[;:,|\t]", text, maxsplit=1)[0])
 
 
 def _field_name(name: str) -> str:
@@ -121,7 +126,16 @@ def _assemble(line: int, fields: list[tuple[str, object]]) -> Clue:
     texts, domains, *hints = (_values(line, fields, names) for names in _PARTS.values())
     if domains and not (texts or any(hints)):
         raise _BadLine(line, "a domain, but nothing under clue, capability or tool")
-    domain = next(filter(_known_domain, domains), ", ".join(domains))
+    unread = [
+        name
+        for name, value in fields
+        if name not in (*_NAMES, *_REMARKS) and isinstance(value, str) and " " in _tidy(value)
+    ]
+    if unread and not texts:
+        raise _BadLine(
+            line, f"there is no clue, and the text under {unread[0]!r} is not read; rename that to clue"
+        )
+    domain = next(filter(known_domain, domains), ", ".join(domains))
     parts = [*(texts or [domain]), *(", ".join(hint) for hint in hints)]
     try:
         return make_clue("; ".join(filter(None, parts)), domain if texts else None)
@@ -166,8 +180,17 @@ def _json_entries(text: str) -> Iterator[_Entry]:
             raise _BadLine(
                 line, f"not valid JSON: {getattr(error, 'msg', 'too deep or too long')}"
             ) from error
-        fields = value if isinstance(value, dict) else {"clue": value}
-        yield line, [(_field_name(key), item) for key, item in fields.items()]
+        fields = _fields(value)
+        if isinstance(clues := value.get("clues") if isinstance(value, dict) else None, list):
+            shared = [(name, item) for name, item in fields if name in _NAMES and item is not clues]
+            yield from ((line, [*_fields(clue), *shared]) for clue in clues)
+        else:
+            yield line, fields
+
+
+def _fields(value: object) -> list[tuple[str, object]]:
+    named = value if isinstance(value, dict) else {"clue": value}
+    return [(_field_name(key), item) for key, item in named.items()]
 
 
 def _table_entries(text: str) -> Iterator[_Entry]:
@@ -221,7 +244,7 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     rows, line = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True), 1
     try:
         for cells in rows:
-            if any(map(_tidy, cells)) and not _COMMENT.match(cells[0]):
+            if any(map(_tidy, cells)) and not _COMMENT_CELL.match(cells[0]):
                 yield line, cells
             line = rows.line_num + 1
     except csv.Error as error:

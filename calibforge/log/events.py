@@ -1,6 +1,7 @@
 """Every event. Stored logs hold these, so a field may be added with a default but never changed."""
 
 import hashlib
+import json
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -103,6 +104,12 @@ class RunStarted(BaseEvent):
     models: tuple[str, ...] = ()
     mix: dict[str, float] = {}
     benchmarks: tuple[str, ...] = ()
+
+
+class RunStopping(BaseEvent):
+    """The daemon starts no more jobs, and waits for the running ones."""
+
+    kind: Literal["run_stopping"] = "run_stopping"
 
 
 class RunStopped(BaseEvent):
@@ -319,6 +326,7 @@ class Distilled(CandidateEvent):
 
 AnyEvent = (
     RunStarted
+    | RunStopping
     | RunStopped
     | WorkPaused
     | WorkResumed
@@ -358,6 +366,11 @@ class Record:
     at: float
     event: AnyEvent
 
-    def to_json(self) -> dict[str, Any]:
+    def json_line(self) -> str:
+        """ASCII escapes keep control characters away from a terminal."""
         at = datetime.fromtimestamp(self.at, UTC).isoformat(timespec="milliseconds")
-        return {"seq": self.seq, "at": at, "kind": self.event.kind, **self.event.model_dump(mode="json")}
+        fields = self.event.model_dump_json(ensure_ascii=True).replace("\x7f", "\\u007f")
+        return f'{{"seq":{self.seq},"at":"{at}",{fields[1:]}'
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(json.loads(self.json_line()))

@@ -1,6 +1,7 @@
 """The layout of a run folder, and the lock that gives it to one daemon."""
 
 import fcntl
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,6 +38,14 @@ class RunFolder:
     @property
     def _lock(self) -> Path:
         return self.path / "daemon.lock"
+
+    def how_to_find_a_run(self) -> str:
+        """Advice for when this folder holds no log."""
+        if self.inbox.exists():
+            return "`calibforge run` starts one, with the clues that wait there"
+        nearby = [self.path.parent, *sorted(self.path.glob("*/")), Path(), *sorted(Path("runs").glob("*/"))]
+        runs = dict.fromkeys(str(path) for path in nearby if os.path.isfile(RunFolder(path).log))
+        return "name its folder with --dir" + (f", such as {' or '.join(list(runs)[:3])}" if runs else "")
 
     @contextmanager
     def claim(self) -> Iterator[None]:

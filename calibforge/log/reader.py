@@ -56,7 +56,7 @@ class LogReader:
 
     def __init__(self, folder: RunFolder) -> None:
         if not folder.log.is_file():
-            raise UsageError(f"there is no run in {folder.path}; name its folder with --dir")
+            raise UsageError(f"there is no run in {folder.path}; {folder.how_to_find_a_run()}")
         self.folder = folder
         self._address = f"{folder.log.resolve().as_uri()}?mode=ro"
         self._idle: list[sqlite3.Connection] = []

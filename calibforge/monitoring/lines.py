@@ -74,6 +74,8 @@ def _sentence(event: ev.AnyEvent) -> str:
                 event.budget_usd and f"budget {words.money(event.budget_usd)}",
             ]
             return ", ".join(map(str, filter(None, facts))) + (f". {words.DEMO_NOTICE}" if event.demo else "")
+        case ev.RunStopping():
+            return "stopping once the running jobs are done"
         case ev.RunStopped():
             return _because(f"stopped: {words.STOP_REASONS[event.reason]}", event.detail)
         case ev.WorkPaused():

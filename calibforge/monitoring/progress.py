@@ -13,9 +13,12 @@ from calibforge.monitoring.lines import describe
 from calibforge.monitoring.summary import summarise
 
 _ON_A_TERMINAL = {
-    *("run_started", "work_paused", "work_resumed", "candidate_opened"),
+    *("run_started", "run_stopping", "work_paused", "work_resumed", "candidate_opened"),
     *("round_decided", "revision_ordered", "job_faulted", "retained", "discarded"),
 }
+_WHILE_A_MODEL_IS_DOWN = (
+    "Its calls keep trying. To change its key or settings: Ctrl-C, then the same command."
+)
 
 
 class Progress:
@@ -75,6 +78,8 @@ def show_progress(folder: RunFolder) -> Iterator[Progress]:
             console.print(
                 Text(describe(record)), no_wrap=record.event.kind != "work_paused", overflow="ellipsis"
             )
+        if isinstance(record.event, ev.WorkPaused) and record.event.scope.startswith("model:"):
+            console.print(Text(_WHILE_A_MODEL_IS_DOWN))
 
     progress = Progress(folder, write)
     with Live(console=console, get_renderable=lambda: Text(str(progress), "bold"), transient=True):

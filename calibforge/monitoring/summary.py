@@ -12,7 +12,7 @@ from calibforge.monitoring.health import ModelHealth, current_pauses, model_heal
 from calibforge.monitoring.solver_gap import SolverGap, measure_gap
 from calibforge.terminal import one_line
 
-RunState = Literal["new", "running", "paused", "stopped", "killed"]
+RunState = Literal["new", "running", "paused", "stopping", "stopped", "killed"]
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Summary:
 
     @property
     def alive(self) -> bool:
-        return self.state in ("running", "paused")
+        return self.state in ("running", "paused", "stopping")
 
     @property
     def funnel(self) -> dict[str, int]:
@@ -100,6 +100,8 @@ def _summarise(reader: LogReader, in_use: bool) -> Summary:
     alive = in_use and not stopped
     pauses = current_pauses(reader, started_seq) if alive else {}
     state, detail = _state(bool(starts), alive, stopped, pauses)
+    if alive and reader.page(started_seq, kinds=["run_stopping"], limit=1):
+        state, detail = "stopping", "the running jobs are finishing"
     ends = [_time_of(reader, start.seq - 1) for start in starts[1:]]
     ends.append(time.time() if alive else _time_of(reader, last_seq))
     opened, drafted, validated, calibrated, retained, discarded = reader.query(
@@ -217,7 +219,7 @@ def _task_rows(summary: Summary) -> list[tuple[str, str]]:
     retained = f"{summary.retained:,}" + (f" of {summary.target:,}" if summary.target else "")
     queued = f", {words.counted(summary.queued, 'clue')} waiting" if summary.queued else ""
     rate = f"{summary.tasks_per_hour:,.1f} tasks an hour" if summary.tasks_per_hour else ""
-    if summary.seconds_to_target:
+    if summary.seconds_to_target and summary.alive:
         rate += f", {words.duration(summary.seconds_to_target)} to the target"
     first_rounds = sum(summary.first_rounds.values())
     return [

@@ -58,7 +58,9 @@ class Daemon:
 
     def stop(self, why: ev.RunStopped) -> None:
         """Start no more jobs, and end when the running ones have."""
-        self._stopping = self._stopping or why
+        if not self._stopping:
+            self._stopping = why
+            self._shop.bus.post(ev.RunStopping())
         self._runner.pauses.drain()
         self._wake.set()
 

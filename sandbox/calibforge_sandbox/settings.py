@@ -1,16 +1,35 @@
 """The `[sandbox]` table of the config."""
 
+import difflib
 import os
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, IPvAnyNetwork, StringConstraints, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    IPvAnyNetwork,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
 
 
 class Settings(BaseModel):
     """A table of the config: immutable, and strict about unknown keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suggests_a_key(cls, table: Any) -> Any:
+        for key in sorted(table.keys() - cls.model_fields.keys()) if isinstance(table, dict) else ():
+            for match in difflib.get_close_matches(key, cls.model_fields, 1):
+                error = PydanticCustomError("misspelt", f"unknown key; did you mean {match}?")
+                raise ValidationError.from_exception_data("", [{"type": error, "loc": (key,), "input": None}])
+        return table
 
 
 def _cores() -> int:

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -128,7 +129,7 @@ class TaskConfig(_Table):
         try:
             return cls.model_validate(tomllib.loads(text))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise TaskError(f"task.toml is not valid TOML: {error}") from error
+            raise TaskError(f"task.toml is not valid TOML: {explain_toml(error, text)}") from error
         except ValidationError as error:
             raise TaskError(f"task.toml: {explain(error)}") from error
 
@@ -147,6 +148,17 @@ class TaskConfig(_Table):
             "tasks with MCP servers": self.environment.mcp_servers,
         }
         return next((feature for feature, needed in needs.items() if needed), None)
+
+
+def explain_toml(error: Exception, text: str) -> str:
+    """Also names a curly quote or an invisible space, which look right in an editor."""
+    if place := re.search(r"line (\d+), column (\d+)", str(error)):
+        line = text.split("\n")[int(place[1]) - 1]
+        if not (character := line[int(place[2]) - 1 :][:1]).isascii():
+            return (
+                f"{error}. That is a {unicodedata.name(character, 'character that is not ASCII')}; retype it"
+            )
+    return str(error)
 
 
 def explain(error: ValidationError) -> str:

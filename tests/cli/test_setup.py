@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from calibforge.cli import COMMANDS, main
 from calibforge.config import Config, packaged_config
+from calibforge.log.bus import create_log
 from tests.commands import json_lines
 from tests.provider import config_text, error, provider_thread, small_world
 
@@ -30,7 +31,9 @@ def cli(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("config", "named"),
     [
-        (GOOD + "max_round = 3", "calibration.max_round: unknown key"),
+        (GOOD + "max_round = 3", "calibration.max_round: unknown key; did you mean max_rounds?"),
+        (GOOD + "colour = 3", "calibration.colour: unknown key"),
+        (GOOD + "max_rounds =\xa03", "NO-BREAK SPACE"),
         (GOOD + "max_rounds = 0", "calibration.max_rounds"),
         (GOOD + 'strategy = "best"', "calibration.strategy"),
         (GOOD + 'strategy = "multi_solver"', "calibration.solvers"),
@@ -110,6 +113,23 @@ def test_steering_needs_a_daemon_but_a_clue_can_wait_for_one(cli, tmp_path):
     assert "no daemon is running" in cli("pause").stderr
     assert "Queued as repair-a-database" in cli("add", "Repair a database").stdout
     assert len(list((tmp_path / "runs/main/inbox").glob("*.json"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["add", "config.toml"], "run --clues"),
+        (["add", "old ciphers", "--domain", "securty"], "there is no domain 'securty'"),
+        (["run", "--budget", "nan"], "not an amount"),
+        (["export", "--format", "sft", "--out", "sft.parquet"], "no format writes a .parquet"),
+        (["status", "--dir", "runs"], "such as runs/old"),
+    ],
+)
+def test_a_likely_slip_is_refused_by_name(cli, tmp_path, arguments, cause):
+    (tmp_path / "runs/old").mkdir(parents=True)
+    create_log(tmp_path / "runs/old/events.sqlite")
+    result = cli(*arguments, config=GOOD)
+    assert (result.exit_code, cause in result.stderr) == (2, True), result.stderr
 
 
 @pytest.mark.parametrize("command", COMMANDS)

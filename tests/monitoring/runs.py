@@ -137,6 +137,7 @@ def write_tricky(run):
         ev.ModelThrottled(model=TRICKY, concurrency=1, configured=2),
         ev.WorkPaused(scope=f"model:{TRICKY}", cause=TRICKY),
         ev.WorkResumed(scope=TRICKY),
+        ev.RunStopping(),
         ev.RunStopped(reason="error", detail=TRICKY),
     )
 

@@ -72,8 +72,13 @@ def test_an_empty_run_and_an_evaluation_have_reports(run, tmp_path):
 
 
 def test_a_bad_destination_is_refused_and_the_log_is_safe(tricky):
-    for out, cause in [(tricky.folder.log, "would replace"), (tricky.folder.log / "a.html", "cannot write")]:
+    (mine := tricky.folder.path / "mine.html").write_text("my notes")
+    log = tricky.folder.log
+    for out, cause in [(log, "would replace"), (log / "a.html", "cannot write"), (mine, "not a report")]:
         assert cause in cli(tricky.folder, "report", "--out", str(out), status=2).stderr
+    assert mine.read_text() == "my notes"
+    for _ in range(2):
+        cli(tricky.folder, "report")
     assert tricky.summary().retained == 1
 
 

@@ -75,6 +75,7 @@ def test_a_first_signal_drains_and_a_second_stops_at_once(tmp_path, stall, signa
         wait_for(stall.reached.is_set)
         daemon.send_signal(signal.SIGTERM)
         wait_for(lambda: "finishing the running jobs" in (tmp_path / "output").read_text())
+        wait_for(lambda: calibforge("status", "--dir", "run", cwd=tmp_path).stdout.split()[1] == "stopping")
         if signals == 2:
             daemon.send_signal(signal.SIGINT)
         else:

@@ -10,6 +10,7 @@ import aiohttp
 import anyio
 import httpx2
 import openai
+import structlog
 
 from calibforge_agents.errors import ContextFull, ProviderFault, ProviderUnavailable
 from calibforge_agents.provider.conversation import Conversation
@@ -71,7 +72,7 @@ class Model:
         limit = settings.concurrency
         self._throttle = Throttle(limit, lambda concurrency: health.throttled(name, concurrency, limit))
         self._successes = 0
-        self._down = False
+        self._down = self._warned = False
         self._prober = anyio.Lock()
         self._turnstile = anyio.Lock(fast_acquire=True)
 
@@ -93,6 +94,7 @@ class Model:
             # A rejection before any success points at the settings, not at this conversation.
             hopeless = result.trouble in (Trouble.ACCOUNT, Trouble.REJECTED)
             if not hopeless and failures <= self.settings.retries:
+                self._warn_if_never_answered(result)
                 await anyio.sleep(min(self._wait(failures, result), 120))
             elif hopeless or (self._successes == successes_before and result.trouble is not Trouble.FILTERED):
                 self._health.down(self.name, result.cause)
@@ -116,6 +118,14 @@ class Model:
                         self._note_success()
                     failure = result
         return await self.complete(conversation, meter)
+
+    def _warn_if_never_answered(self, failure: Failure) -> None:
+        """Otherwise a wrong address means half a minute of silence."""
+        if not (self._successes or self._warned) and self.settings.retries > 1:
+            self._warned = True
+            structlog.get_logger().warning(
+                f"model {self.name} does not answer yet; trying again", cause=failure.cause
+            )
 
     def _wait(self, failures: int, failure: Failure) -> float:
         backoff: float = self.settings.retry_wait_sec * min(2 ** (failures - 1), _LONGEST_WAIT)

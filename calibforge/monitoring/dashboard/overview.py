@@ -20,7 +20,7 @@ from calibforge.terminal import one_line
 
 _STATE_STYLES = {
     **dict.fromkeys(["running", "ok"], "green"),
-    **dict.fromkeys(["paused", "throttled"], "yellow"),
+    **dict.fromkeys(["paused", "stopping", "throttled"], "yellow"),
     **dict.fromkeys(["killed", "failing"], "red"),
 }
 _ROWS = 5

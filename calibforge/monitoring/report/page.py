@@ -32,6 +32,8 @@ def write_report(
     if out.resolve().name.startswith(reader.folder.log.name):
         raise UsageError(f"{out} would replace a run's log; name an .html file")
     try:
+        if out.exists() and not _is_replaceable(out):
+            raise UsageError(f"{out} is not a report, so it is left alone; move it, or choose another --out")
         out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=out.parent) as scratch:
             partial = Path(scratch, "report.html")
@@ -40,6 +42,14 @@ def write_report(
             partial.replace(out)
     except OSError as error:
         raise UsageError(f"cannot write {out}: {error.strerror}") from error
+
+
+def _is_replaceable(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(2000)
+    return not start or b"<title>CalibForge report" in start
 
 
 def _render(

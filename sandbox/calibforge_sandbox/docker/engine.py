@@ -17,7 +17,6 @@ from calibforge_sandbox.errors import EngineUnavailable, SandboxError
 
 _UNREACHABLE = 900
 _CONNECT_SECONDS = 60
-_NO_ENGINE = "Docker is not available: {}. Start Docker, or check that this user may use its socket"
 
 
 @dataclass(frozen=True)
@@ -39,11 +38,18 @@ def engine_errors(doing: str) -> Iterator[None]:
         yield
     except DockerError as error:
         if error.status == _UNREACHABLE:
-            raise EngineUnavailable(_NO_ENGINE.format(error.message)) from error
+            raise _no_engine(error.message) from error
         kind = EngineUnavailable if is_disk_full(error.message) else SandboxError
         raise kind(f"{doing}: {error.message}") from error
     except (aiohttp.ClientError, OSError) as error:
         raise SandboxError(f"{doing}: lost the connection to the engine ({error!r})") from error
+
+
+def _no_engine(cause: str) -> EngineUnavailable:
+    remedy = "Start Docker, or check sandbox.docker_host"
+    if "Permission denied" in cause:
+        remedy = "Add this user to the `docker` group, and log in again"
+    return EngineUnavailable(f"Docker is not available: {cause}. {remedy}")
 
 
 def is_disk_full(message: str) -> bool:
@@ -56,7 +62,7 @@ async def connect(address: str | None) -> AsyncIterator[Engine]:
         try:
             client = _client(address, stack)
         except AssertionError:
-            raise EngineUnavailable(_NO_ENGINE.format("no engine socket was found")) from None
+            raise _no_engine("no engine socket was found") from None
         except (ValueError, OSError) as error:
             raise EngineUnavailable(f"cannot use the engine's address or certificates: {error}") from error
         stack.push_async_callback(_close, client)
