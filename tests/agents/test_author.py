@@ -57,6 +57,7 @@ async def test_the_author_can_try_validate_read_attempts_and_submit(sandboxes, j
     assert "environment/link is a link" in refused
     assert outcome.task.files["tests/test.sh"] == own_harness()["test.sh"]
     assert "a {{ clue }}" in prompt
+    assert "def test_answer" in prompt and "echo 42" in prompt
 
 
 async def test_the_prompt_is_bounded_and_finished_work_is_kept_at_the_step_limit(sandboxes, journal):

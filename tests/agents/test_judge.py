@@ -37,6 +37,22 @@ async def test_a_revision_is_reviewed_with_its_diff_and_large_files_on_demand(jo
     assert review.problems == ["42?"]
 
 
+async def test_a_review_sees_generators_and_samples_of_data_but_no_solution_and_nothing_twice(journal):
+    logs = {f"environment/app.log.{number}": f"entry {number}" for number in range(9)}
+    copies = {"environment/schema.sql": "create table t", "tests/schema.sql": "create table t"}
+    task = make_task({"solution/generators/make.py": "damage(logs)", **logs, **copies})
+    async with scripted_model(in_turn(calling("report", trace="t", problems=[]))) as (model, server):
+        await review_specification(model, task, None, journal)
+    prompt = server.requests[0]["messages"][1]["content"]
+    assert [prompt.count(text) for text in ("damage(logs)", "entry ", "create table", "echo 42")] == [
+        1,
+        3,
+        1,
+        0,
+    ]
+    assert all(path in prompt for path in [*logs, *copies])
+
+
 @pytest.mark.parametrize(
     ("outcome", "cause", "sound"),
     [

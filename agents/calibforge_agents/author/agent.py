@@ -7,6 +7,7 @@ from typing import Any
 
 from calibforge_agents.author.assembly import assemble_imported, assemble_own
 from calibforge_agents.author.workbench import GiveUp, Submission, Workbench
+from calibforge_agents.excerpts import excerpts
 from calibforge_agents.loop import Brief, Journal, run_agent
 from calibforge_agents.prompts import render
 from calibforge_agents.provider.model import Model
@@ -124,7 +125,8 @@ def _brief(assignment: Assignment, files: Files, settings: AuthorSettings, can_s
         "author/revise" if files else "author/draft",
         it=assignment,
         max_steps=settings.max_steps,
-        files={path: len(file.data) for path, file in list(files.items())[:80]},
+        files=excerpts(files),
+        can_search=can_search,
         instruction=clip(files["instruction.md"].text, 12_000) if files else "",
         problems=[clip(problem, 5000) for problem in assignment.problems[:8]],
         history=assignment.history[-_RECENT_REVISIONS:],

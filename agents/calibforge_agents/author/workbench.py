@@ -23,6 +23,10 @@ from calibforge_sandbox.verifier.grading import open_attempt
 FOLDER = "/task"
 MAX_DRAFT_BYTES = 32 * MEGABYTE
 _LITTER = "--exclude=__pycache__ --exclude=.pytest_cache ."
+_SLOW_TEST_SECONDS = 40
+_TOO_SLOW = (
+    "That is slow, and validation runs the tests about 16 times. Make them quicker before you validate."
+)
 
 
 class TryInTask(BaseModel):
@@ -121,8 +125,10 @@ class Workbench:
             if call.test:
                 started = anyio.current_time()
                 verdict = await attempt.grade()
-                took = f"{anyio.current_time() - started:.0f} s of the {task.config.verifier.timeout_sec:g} allowed"
-                remarks = "".join(f"\n{remark}" for remark in filter(None, [verdict.fault, *verdict.cheats]))
+                seconds = anyio.current_time() - started
+                took = f"{seconds:.0f} s of the {task.config.verifier.timeout_sec:g} allowed"
+                notes = [verdict.fault, *verdict.cheats, _TOO_SLOW * (seconds > _SLOW_TEST_SECONDS)]
+                remarks = "".join(f"\n{note}" for note in filter(None, notes))
                 parts.append(f"--- tests: {verdict.outcome}, in {took}{remarks}\n{verdict.log}")
         return "\n".join(parts) or "The image builds and starts."
 

@@ -5,6 +5,7 @@ from typing import Any, Literal, Never, TypeVar
 from pydantic import BaseModel, Field
 
 from calibforge_agents.errors import UnreadableJudgement
+from calibforge_agents.excerpts import FILE_CHARACTERS, excerpts
 from calibforge_agents.loop import Brief, Journal, run_agent
 from calibforge_agents.prompts import render
 from calibforge_agents.provider.model import Model
@@ -13,15 +14,11 @@ from calibforge_agents.tools.base import Tool, answer_tool, clip, page_of
 from calibforge_agents.tools.trajectories import as_text, trajectory_tool
 from calibforge_sandbox.files import File, Files
 from calibforge_sandbox.task import Task
-from calibforge_sandbox.verifier.harness import has_own_harness, own_harness
 from calibforge_sandbox.verifier.verdict import Verdict
 
 A = TypeVar("A", bound=BaseModel)
 _MAX_STEPS = 10
-_FILE_CHARACTERS = 24_000
-_TASK_CHARACTERS = 70_000
 _TRAJECTORY_CHARACTERS = 70_000
-_PROSE_AND_CODE = (".md", ".rst", ".txt", ".py", ".sh", "Dockerfile", "README")
 
 
 class SpecificationReview(BaseModel):
@@ -70,7 +67,7 @@ async def review_specification(
     model: Model, task: Task, approved: Files | None, journal: Journal
 ) -> SpecificationReview:
     """`approved` is the last revision that passed review, if any."""
-    changes = clip(_changes(approved, task.files), _FILE_CHARACTERS) if approved else ""
+    changes = clip(_changes(approved, task.files), FILE_CHARACTERS) if approved else ""
     prompt = render("judge/specification", changes=changes, **_shown(task))
     return await _ask(model, prompt, SpecificationReview, [_file_tool(task)], journal)
 
@@ -79,7 +76,7 @@ async def examine_attempt(
     model: Model, task: Task, messages: Sequence[ChatMessage], verdict: Verdict, ending: str, journal: Journal
 ) -> FailureDiagnosis | PassAudit:
     passed = verdict.outcome == "pass"
-    trajectory = clip(as_text(messages, clip_at=2500), _TRAJECTORY_CHARACTERS)
+    trajectory = clip(as_text(messages), _TRAJECTORY_CHARACTERS)
     prompt = render(
         "judge/attempt", passed=passed, trajectory=trajectory, verdict=verdict, ending=ending, **_shown(task)
     )
@@ -103,31 +100,13 @@ async def _ask(
 
 
 def _shown(task: Task) -> dict[str, Any]:
-    """The files that matter most, within a fixed size. The judge can ask for the rest."""
-    skipped = {"instruction.md", "task.toml"}
-    if has_own_harness(task.tests):
-        skipped |= {f"tests/{name}" for name in own_harness()}
+    """The judge can ask for the rest. A solution in view would make a hidden requirement look obvious."""
 
-    def importance(item: tuple[str, File]) -> tuple[bool, bool, int]:
-        path, file = item
-        return not path.endswith(_PROSE_AND_CODE), not path.startswith("tests/"), len(file.data)
+    def withheld(path: str) -> bool:
+        return path.startswith("solution/") and not path.startswith("solution/generators/")
 
-    shown, left_out, room = {}, [], _TASK_CHARACTERS
-    for path, file in sorted(task.files.items(), key=importance):
-        if path in skipped or not file.regular:
-            continue
-        text = clip(
-            file.text, _FILE_CHARACTERS if path.endswith(_PROSE_AND_CODE) or len(file.data) < 8000 else 2000
-        )
-        if file.binary or len(text) > room or path.startswith("solution/"):
-            left_out.append(f"{path} ({len(file.data):,} bytes{', binary' * file.binary})")
-        else:
-            shown[path], room = text, room - len(text)
-    return {
-        "instruction": task.instruction.strip(),
-        "files": dict(sorted(shown.items())),
-        "left_out": sorted(left_out)[:100],
-    }
+    files = {path: file for path, file in task.files.items() if path != "task.toml"}
+    return {"instruction": task.instruction.strip(), "files": excerpts(files, withheld)}
 
 
 def _changes(before: Files, after: Files) -> str:
@@ -149,6 +128,6 @@ def _file_tool(task: Task) -> Tool[ReadFile, Never]:
     async def read(call: ReadFile, _: float) -> str:
         if not (file := task.files.get(call.path)):
             return f"The task has no file {call.path}."
-        return page_of(file.data[:4096].hex(" ") if file.binary else file.text, call.page, _FILE_CHARACTERS)
+        return page_of(file.data[:4096].hex(" ") if file.binary else file.text, call.page, FILE_CHARACTERS)
 
     return Tool("read_file", ReadFile, read)

@@ -9,15 +9,16 @@ from pydantic import BaseModel, Field
 from calibforge_agents.records import ChatMessage
 from calibforge_agents.tools.base import Tool, clip, page_of
 
-_PAGE_CHARACTERS = 24_000
+_PAGE_CHARACTERS = 32_000
+_PART_CHARACTERS = 2500
 
 
-def as_text(messages: Sequence[ChatMessage], clip_at: int = 1 << 30) -> str:
-    """Every step after the opening prompts, with each part cut to `clip_at` characters.
+def as_text(messages: Sequence[ChatMessage], whole: bool = False) -> str:
+    """Every step after the opening prompts. Unless `whole`, long parts are cut: most repeat the task's files.
 
-    A call's arguments get ten times that, as they hold the solver's code.
+    A call's arguments get ten times the room, as they hold the solver's code.
     """
-    parts, step = [], 0
+    parts, step, clip_at = [], 0, 1 << 30 if whole else _PART_CHARACTERS
     for message in messages[2:]:
         if message["role"] != "assistant":
             parts.append(f"<{message['role']}>\n{clip(message['content'], clip_at)}\n</{message['role']}>")
@@ -38,9 +39,10 @@ def as_text(messages: Sequence[ChatMessage], clip_at: int = 1 << 30) -> str:
 
 
 class ReadTrajectory(BaseModel):
-    """Read everything that a solver thought, ran and saw in one attempt."""
+    """Read what a solver thought, ran and saw in one attempt."""
 
     id: str = Field(description="The attempt's id, such as `r1/weak/0`.", coerce_numbers_to_str=True)
+    whole: bool = Field(False, description="Do not cut long outputs and thoughts short.")
     page: int = Field(1, ge=1, description="Which part of a long trajectory to show. Default 1.")
 
 
@@ -50,6 +52,6 @@ def trajectory_tool(
     async def read(call: ReadTrajectory, _: float) -> str:
         if call.id not in loaders:
             return f"There is no attempt {call.id}. The latest are: {', '.join(list(loaders)[-30:])}"
-        return page_of(as_text(loaders[call.id]()), call.page, _PAGE_CHARACTERS)
+        return page_of(as_text(loaders[call.id](), call.whole), call.page, _PAGE_CHARACTERS)
 
     return Tool("read_trajectory", ReadTrajectory, read)

@@ -164,7 +164,8 @@ def main() -> int:
     # Harbor does not empty /tests first, so nothing that a solver left there may be loaded.
     isolation = ["-c", "/dev/null", "--rootdir=/tests", "--noconftest", "--import-mode=append"]
     unused = ["-pno:" + name for name in ("cacheprovider", "doctest", "junitxml", "pastebin")]
-    arguments = [*isolation, *unused, "-q", "-rA", "--tb=short", "/tests/test_outputs.py"]
+    output = ["-q", "-rA", "--tb=short", "--durations=3"]
+    arguments = [*isolation, *unused, *output, "/tests/test_outputs.py"]
     status = pytest.main(arguments, plugins=[plugin])
 
     statuses = list(plugin.results.values())

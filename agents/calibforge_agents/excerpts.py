@@ -1,0 +1,61 @@
+"""As much of a task's files as a prompt has room for, the most telling first."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from posixpath import splitext
+
+from calibforge_agents.tools.base import clip
+from calibforge_sandbox.files import File, Files, under
+from calibforge_sandbox.verifier.harness import has_own_harness, own_harness
+
+FILE_CHARACTERS = 24_000
+_ROOM = 70_000
+_MAX_LISTED = 100
+_SMALL_DATA_BYTES, _DATA_CHARACTERS = 8000, 2000
+_PROSE_AND_CODE = (".md", ".rst", ".txt", ".py", ".sh", "Dockerfile", "README")
+_BULK_DATA = (".log", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".dat")
+_SAMPLES_OF_A_KIND = 3
+
+
+@dataclass(frozen=True)
+class Excerpts:
+    shown: dict[str, str]
+    left_out: list[str]
+
+
+def excerpts(files: Files, withheld: Callable[[str], bool] = lambda path: False) -> Excerpts:
+    """Everything but the instruction and the pipeline's harness. A `withheld` file is only listed."""
+    skipped = {"instruction.md"}
+    if has_own_harness(under(files, "tests")):
+        skipped |= {f"tests/{name}" for name in own_harness()}
+    shown: dict[str, str] = {}
+    first_with: dict[str, str] = {}
+    samples: Counter[tuple[str, str]] = Counter()
+    left_out, room = [], _ROOM
+    for path, file in sorted(files.items(), key=_importance):
+        if path in skipped or not file.regular:
+            continue
+        whole = path.endswith(_PROSE_AND_CODE) or len(file.data) < _SMALL_DATA_BYTES
+        text = clip(file.text, FILE_CHARACTERS if whole else _DATA_CHARACTERS)
+        if file.data and file.digest in first_with:
+            text = f"[the same as {first_with[file.digest]}]"
+        if kind := _data_kind(path):
+            samples[kind] += 1
+        if file.binary or len(text) > room or withheld(path) or (kind and samples[kind] > _SAMPLES_OF_A_KIND):
+            left_out.append(f"{path} ({len(file.data):,} bytes{', binary' * file.binary})")
+        else:
+            shown[path], room = text, room - len(text)
+            first_with.setdefault(file.digest, path)
+    return Excerpts(dict(sorted(shown.items())), sorted(left_out)[:_MAX_LISTED])
+
+
+def _importance(item: tuple[str, File]) -> tuple[bool, bool, int]:
+    path, file = item
+    return not path.endswith(_PROSE_AND_CODE), not path.startswith("tests/"), len(file.data)
+
+
+def _data_kind(path: str) -> tuple[str, str] | None:
+    """A few files of one kind show what the rest are like. `app.log.1` is a log too."""
+    suffix = splitext(path.rstrip("0123456789").removesuffix("."))[1]
+    return (path.partition("/")[0], suffix) if suffix in _BULK_DATA else None
