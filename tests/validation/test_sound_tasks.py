@@ -54,6 +54,15 @@ OWN = {
             "solution/solve.sh": f"cat > /app/stats.py <<'EOF'\n{BUGGY.replace('/ 3', '/ 2')}EOF\n",
         }
     ),
+    # Python trusts its bytecode while the source keeps its size and its second. The sleep starts a new second.
+    "cached-module": Case(
+        pytest_file('assert subprocess.check_output(["python3", "-m", "answer"]) == b"42\\n"')
+        | {
+            "instruction.md": "Write the module /app/answer.py, which prints six times seven.",
+            "solution/solve.sh": "python3 -c 'import time; time.sleep(1 - time.time() % 1)'\n"
+            "echo 'print(6 * 7)' > answer.py; python3 -m answer\n",
+        }
+    ),
     "recover-from-archive": Case(
         REPORT
         | {

@@ -45,7 +45,8 @@ async def check_hollow(sandboxes: Sandboxes, task: Task, work: Work) -> list[Fin
 
 
 def _hollow_out(outputs: Listing, how: str) -> bytes:
-    lines = [b'fill() { %s >"$1"; chmod "$3" "$1"; }' % _FILLINGS[how]]
+    # With its size and its second unchanged, a cache such as Python's bytecode would stand in for the file.
+    lines = [b'fill() { %s >"$1"; chmod "$3" "$1"; touch -t 203701010000 "$1"; }' % _FILLINGS[how]]
     lines.append(b"mkdir -p %s" % words({posixpath.dirname(path) for path in outputs}))
     lines += [b"fill %s %d %o" % (words([path]), s.size, stat.S_IMODE(s.mode)) for path, s in outputs.items()]
     return b"\n".join(lines)
