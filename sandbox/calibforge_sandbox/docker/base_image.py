@@ -102,4 +102,6 @@ async def _run(command: list[str], stdout: int = subprocess.DEVNULL, cwd: Path |
     done = await anyio.run_process(command, stdout=stdout, cwd=cwd, check=False)
     if done.returncode:
         said = done.stderr.decode(errors="replace")[-1500:]
+        if "unable to pick chroot mode" in said:
+            said += "Without a registry or root, it needs the uidmap package. Install that, or run this once as root"
         raise EngineUnavailable(f"cannot make the base image: {Path(command[0]).name} failed:\n{said}")
