@@ -10,7 +10,7 @@ from calibforge_sandbox.errors import TaskError
 from calibforge_sandbox.files import File
 from calibforge_sandbox.validation.findings import Finding, Validation
 from calibforge_sandbox.verifier.harness import own_harness
-from tests.provider import bash, in_turn, scripted_model
+from tests.provider import FINISH, bash, in_turn, scripted_model
 from tests.tasks import make_task
 
 LABELS = '[metadata]\ndomain = "games"\ntags = ["a"]\n'
@@ -58,6 +58,17 @@ async def test_the_author_can_try_validate_read_attempts_and_submit(sandboxes, j
     assert outcome.task.files["tests/test.sh"] == own_harness()["test.sh"]
     assert "a {{ clue }}" in prompt
     assert "def test_answer" in prompt and "echo 42" in prompt
+
+
+async def test_an_earlier_attempt_can_be_replayed_against_the_draft(sandboxes, journal):
+    wrote = calling("str_replace_editor", command="create", path="/app/draft", file_text="42\n")
+    steps = [wrote, calling("execute_bash"), calling("invented"), bash("mv draft answer"), FINISH]
+    trajectories = {"r1/strong/0": lambda: steps, "r1/weak/0": lambda: steps[:3]}
+    tries = [calling("try_in_task", replay=name, test=True) for name in [*trajectories, "r9/weak/0"]]
+    await turn(in_turn(*tries, SUBMIT), sandboxes, journal, files=WRITTEN, trajectories=trajectories)
+    passed, failed, unknown, _ = journal.outputs
+    assert "--- tests: pass" in passed and "--- tests: fail" in failed
+    assert "there is no attempt r9/weak/0" in unknown
 
 
 async def test_the_prompt_is_bounded_and_finished_work_is_kept_at_the_step_limit(sandboxes, journal):

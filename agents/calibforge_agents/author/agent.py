@@ -1,6 +1,6 @@
 """One turn of the author. Each starts a fresh conversation, so context stays bounded over any number of rounds."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -11,10 +11,10 @@ from calibforge_agents.excerpts import excerpts
 from calibforge_agents.loop import Brief, Journal, run_agent
 from calibforge_agents.prompts import render
 from calibforge_agents.provider.model import Model
-from calibforge_agents.records import DOMAINS, ChatMessage
+from calibforge_agents.records import DOMAINS
 from calibforge_agents.settings import AuthorSettings
 from calibforge_agents.tools.base import Tool, answer_tool, clip
-from calibforge_agents.tools.trajectories import trajectory_tool
+from calibforge_agents.tools.trajectories import Trajectories, trajectory_tool
 from calibforge_agents.tools.web import Research
 from calibforge_sandbox.dockerfile import BASE_IMAGE
 from calibforge_sandbox.errors import TaskError
@@ -62,7 +62,7 @@ class Assignment:
     attempts: Sequence[AttemptSummary] = ()
     history: Sequence[str] = ()
     rounds_left: int = 0
-    trajectories: Mapping[str, Callable[[], Sequence[ChatMessage]]] = field(default_factory=dict)
+    trajectories: Trajectories = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,9 @@ async def write_task(
             assemble_own, assignment.candidate, agent_timeout_sec=assignment.solver_timeout_sec
         )
     async with sandboxes.open_draft(network=settings.network, waits_for_others=True) as sandbox:
-        bench = Workbench(await sandbox.shell(), sandboxes, assemble, validate, files)
+        bench = Workbench(
+            await sandbox.shell(), sandboxes, assemble, validate, files, assignment.trajectories
+        )
         await bench.lay_out()
         tools: list[Tool[Any, Submission | GiveUp]] = [
             *bench.tools(),

@@ -8,9 +8,11 @@ from typing import Any
 import anyio
 from pydantic import BaseModel, Field
 
+from calibforge_agents.solver.agent import replay
 from calibforge_agents.tools.base import Done, Tool, clip
 from calibforge_agents.tools.bash import MAX_SECONDS, bash_tool, describe
 from calibforge_agents.tools.editor import editor_tool
+from calibforge_agents.tools.trajectories import Trajectories, load
 from calibforge_sandbox.errors import SandboxError, TaskError
 from calibforge_sandbox.files import MEGABYTE, Files
 from calibforge_sandbox.sandbox import Sandboxes
@@ -31,11 +33,16 @@ _TOO_SLOW = (
 
 class TryInTask(BaseModel):
     """Build the task in /task and start a fresh copy of it, exactly as a solver would get it. Then, in
-    this order and each optional: run your solution, run a command, run the tests. Nothing carries over
-    to the next call. Use it to look at the image, to debug, and to see that a wrong approach fails.
+    this order and each optional: run your solution or replay a solver, run a command, run the tests.
+    Nothing carries over to the next call. Use it to look at the image, to debug, and to see that a wrong
+    approach fails.
     """
 
     solve: bool = Field(False, description="Run solution/solve.sh first.")
+    replay: str | None = Field(
+        None,
+        description="An earlier attempt's id. Its commands run again, blindly, on the task as it is now.",
+    )
     command: str | None = Field(None, description="A bash command to run as the solver.")
     test: bool = Field(False, description="Run the tests last, and show their output.")
 
@@ -72,6 +79,7 @@ class Workbench:
     assemble: Callable[[Files], Task]
     validate: Callable[[Task], Awaitable[Validation]]
     initial: Files
+    trajectories: Trajectories
 
     async def lay_out(self) -> None:
         await upload(
@@ -113,11 +121,14 @@ class Workbench:
         return handle
 
     async def _try(self, task: Task, call: TryInTask) -> str:
-        parts = []
+        parts, earlier = [], load(self.trajectories, call.replay) if call.replay else ()
         async with open_attempt(self.sandboxes, task) as attempt:
             if call.solve:
                 seconds = task.config.agent.timeout_sec or 0
                 parts.append(f"--- solve.sh\n{describe(await attempt.run_solution(), seconds)}")
+            if earlier:
+                whole = await replay(attempt.shell, earlier, MAX_SECONDS)
+                parts.append(f"--- {call.replay}: replayed{'' if whole else ' in part, as time ran out'}")
             if call.command:
                 parts.append(
                     f"--- command\n{describe(await attempt.shell.run(call.command, MAX_SECONDS), MAX_SECONDS)}"

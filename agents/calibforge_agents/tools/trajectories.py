@@ -7,7 +7,10 @@ from typing import Never
 from pydantic import BaseModel, Field
 
 from calibforge_agents.records import ChatMessage
-from calibforge_agents.tools.base import Tool, clip, page_of
+from calibforge_agents.tools.base import InvalidCall, Tool, clip, page_of
+
+Trajectories = Mapping[str, Callable[[], Sequence[ChatMessage]]]
+"""How to load each attempt, by its id."""
 
 _PAGE_CHARACTERS = 32_000
 _PART_CHARACTERS = 2500
@@ -46,12 +49,16 @@ class ReadTrajectory(BaseModel):
     page: int = Field(1, ge=1, description="Which part of a long trajectory to show. Default 1.")
 
 
-def trajectory_tool(
-    loaders: Mapping[str, Callable[[], Sequence[ChatMessage]]],
-) -> Tool[ReadTrajectory, Never]:
+def load(loaders: Trajectories, attempt: str) -> Sequence[ChatMessage]:
+    if attempt not in loaders:
+        raise InvalidCall(
+            f"there is no attempt {attempt}. The latest are: {', '.join(list(loaders)[-30:]) or 'none'}"
+        )
+    return loaders[attempt]()
+
+
+def trajectory_tool(loaders: Trajectories) -> Tool[ReadTrajectory, Never]:
     async def read(call: ReadTrajectory, _: float) -> str:
-        if call.id not in loaders:
-            return f"There is no attempt {call.id}. The latest are: {', '.join(list(loaders)[-30:])}"
-        return page_of(as_text(loaders[call.id](), call.whole), call.page, _PAGE_CHARACTERS)
+        return page_of(as_text(load(loaders, call.id), call.whole), call.page, _PAGE_CHARACTERS)
 
     return Tool("read_trajectory", ReadTrajectory, read)
