@@ -18,6 +18,7 @@ from calibforge_sandbox.verifier.verdict import Verdict
 
 A = TypeVar("A", bound=BaseModel)
 _MAX_STEPS = 10
+_DIFF_CHARACTERS = 4000
 _TRAJECTORY_CHARACTERS = 70_000
 
 
@@ -115,12 +116,12 @@ def _changes(before: Files, after: Files) -> str:
         old, new = before.get(path, File(b"")), after.get(path, File(b""))
         if old.data == new.data or path.startswith("solution/"):
             continue
-        if old.binary or new.binary or len(old.data) + len(new.data) > 200_000:
-            lines.append(f"{path} changed")
-        else:
-            lines += difflib.unified_diff(
-                old.text.splitlines(), new.text.splitlines(), path, path, lineterm="", n=1
-            )
+        diff = ""
+        if not (old.binary or new.binary or len(old.data) + len(new.data) > 200_000):
+            sides = old.text.splitlines(), new.text.splitlines()
+            diff = "\n".join(difflib.unified_diff(*sides, path, path, lineterm="", n=1))
+        # A long diff only repeats the file, which the prompt holds already.
+        lines.append(diff if 0 < len(diff) <= _DIFF_CHARACTERS else f"{path} changed: review all of it")
     return "\n".join(lines)
 
 
