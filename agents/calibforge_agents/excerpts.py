@@ -13,7 +13,7 @@ FILE_CHARACTERS = 24_000
 _ROOM = 70_000
 _MAX_LISTED = 100
 _SMALL_DATA_BYTES, _DATA_CHARACTERS = 8000, 2000
-_PROSE_AND_CODE = (".md", ".rst", ".txt", ".py", ".sh", "Dockerfile", "README")
+_LARGEST_CODE_BYTES = 60_000
 _BULK_DATA = (".log", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".dat")
 _SAMPLES_OF_A_KIND = 3
 
@@ -36,7 +36,7 @@ def excerpts(files: Files, withheld: Callable[[str], bool] = lambda path: False)
     for path, file in sorted(files.items(), key=_importance):
         if path in skipped or not file.regular:
             continue
-        whole = path.endswith(_PROSE_AND_CODE) or len(file.data) < _SMALL_DATA_BYTES
+        whole = not _is_data(path, file) or len(file.data) < _SMALL_DATA_BYTES
         text = clip(file.text, FILE_CHARACTERS if whole else _DATA_CHARACTERS)
         if file.data and file.digest in first_with:
             text = f"[the same as {first_with[file.digest]}]"
@@ -52,7 +52,11 @@ def excerpts(files: Files, withheld: Callable[[str], bool] = lambda path: False)
 
 def _importance(item: tuple[str, File]) -> tuple[bool, bool, int]:
     path, file = item
-    return not path.endswith(_PROSE_AND_CODE), not path.startswith("tests/"), len(file.data)
+    return _is_data(path, file), not path.startswith("tests/"), len(file.data)
+
+
+def _is_data(path: str, file: File) -> bool:
+    return bool(_data_kind(path)) or len(file.data) > _LARGEST_CODE_BYTES
 
 
 def _data_kind(path: str) -> tuple[str, str] | None:
