@@ -1,9 +1,9 @@
 """As much of a task's files as a prompt has room for, the most telling first."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from posixpath import splitext
+from posixpath import dirname, splitext
 
 from calibforge_agents.tools.base import clip
 from calibforge_sandbox.files import File, Files, under
@@ -11,7 +11,7 @@ from calibforge_sandbox.verifier.harness import has_own_harness, own_harness
 
 FILE_CHARACTERS = 24_000
 _ROOM = 70_000
-_MAX_LISTED = 100
+_MAX_LISTED, _LISTED_IN_A_FOLDER = 100, 8
 _SMALL_DATA_BYTES, _DATA_CHARACTERS = 8000, 2000
 _LARGEST_CODE_BYTES = 60_000
 _BULK_DATA = (".log", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".dat")
@@ -32,7 +32,8 @@ def excerpts(files: Files, withheld: Callable[[str], bool] = lambda path: False)
     shown: dict[str, str] = {}
     first_with: dict[str, str] = {}
     samples: Counter[tuple[str, str]] = Counter()
-    left_out, room = [], _ROOM
+    left_out: defaultdict[str, list[str]] = defaultdict(list)
+    room = _ROOM
     for path, file in sorted(files.items(), key=_importance):
         if path in skipped or not file.regular:
             continue
@@ -43,11 +44,17 @@ def excerpts(files: Files, withheld: Callable[[str], bool] = lambda path: False)
         if kind := _data_kind(path):
             samples[kind] += 1
         if file.binary or len(text) > room or withheld(path) or (kind and samples[kind] > _SAMPLES_OF_A_KIND):
-            left_out.append(f"{path} ({len(file.data):,} bytes{', binary' * file.binary})")
+            left_out[dirname(path)].append(f"{path} ({len(file.data):,} bytes{', binary' * file.binary})")
         else:
             shown[path], room = text, room - len(text)
             first_with.setdefault(file.digest, path)
-    return Excerpts(dict(sorted(shown.items())), sorted(left_out)[:_MAX_LISTED])
+    listed = [entry for folder, entries in sorted(left_out.items()) for entry in _some(folder, entries)]
+    return Excerpts(dict(sorted(shown.items())), listed[:_MAX_LISTED])
+
+
+def _some(folder: str, entries: list[str]) -> list[str]:
+    more = len(entries) - _LISTED_IN_A_FOLDER
+    return sorted(entries)[:_LISTED_IN_A_FOLDER] + [f"{more} more in {folder}/"] * (more > 0)
 
 
 def _importance(item: tuple[str, File]) -> tuple[bool, bool, int]:
