@@ -42,6 +42,8 @@ OUTPUT = b"a line of ordinary command output\n" * 30
 class SimulatedShell:
     """Understands just the commands that the scripted models send."""
 
+    longest_overrun = 0
+
     def __init__(self):
         self.files, self.solved = {}, False
 

@@ -137,6 +137,8 @@ class Shell:
         """The process groups that belong to the shell itself, not to any command."""
         self.left_running: dict[int, bytes] = {}
         """The remembered commands that left processes behind, by process group."""
+        self.longest_overrun = 0.0
+        """The longest time limit, in seconds, that a command has run into."""
         self.wrecked = False
         """Whether commands have damaged the sandbox so badly that bash no longer starts."""
 
@@ -189,6 +191,7 @@ class Shell:
                 return Result(str(error).encode(), b"", 0, 127)
         code, *remarks = exchange.records.get(b"done", b"").split(b" ")
         self._needs_new_pipe |= bool(remarks)
+        self.longest_overrun = max(self.longest_overrun, timeout * timed_out)
         if remember and remarks and (group := exchange.group):
             self.left_running[group] = script
         exchange.settle(hold_back=0)

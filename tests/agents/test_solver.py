@@ -1,8 +1,11 @@
+from contextlib import nullcontext
+
 import pytest
 
 from calibforge.demo.server import calling
 from calibforge_agents.solver.agent import solve
 from calibforge_sandbox.errors import SandboxError
+from calibforge_sandbox.verifier import overload
 from tests.provider import FINISH, bash, error, in_turn, scripted_model
 from tests.tasks import SOLVE, make_task
 
@@ -77,3 +80,23 @@ async def test_a_lost_container_is_a_fault_and_no_further_call_is_paid_for(sandb
     with pytest.raises(SandboxError):
         await attempt(script, sandboxes, journal)
     assert len(journal.usages) == 2
+
+
+@pytest.mark.parametrize(
+    ("overloaded", "commands", "outcome"),
+    [
+        (True, ["sleep 99"], None),
+        (False, ["sleep 99"], "fail"),
+        (True, ["true"], "fail"),
+        (True, ["sleep 99", SOLVE], "pass"),
+    ],
+)
+async def test_only_a_failure_after_a_timeout_on_an_overloaded_machine_is_a_fault(
+    sandboxes, journal, monkeypatch, overloaded, commands, outcome
+):
+    monkeypatch.setattr(overload, "MAX_LOAD_PER_CORE", -1 if overloaded else 1000)
+    monkeypatch.setattr(overload, "LONG_SECONDS", 1)
+    calls = [bash(command, timeout=1 if "sleep" in command else 60) for command in commands]
+    with nullcontext() if outcome else pytest.raises(SandboxError, match="overloaded machine"):
+        rollout, _ = await attempt(in_turn(*calls, FINISH), sandboxes, journal)
+        assert rollout.verdict.outcome == outcome

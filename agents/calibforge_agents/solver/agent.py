@@ -18,6 +18,7 @@ from calibforge_sandbox.sandbox import Sandboxes
 from calibforge_sandbox.shell import Shell
 from calibforge_sandbox.task import Task
 from calibforge_sandbox.verifier.grading import open_attempt
+from calibforge_sandbox.verifier.overload import require_fair_chance
 from calibforge_sandbox.verifier.verdict import Verdict
 
 _NUDGE = "Go on by calling a tool. If the task is complete, call `finish`."
@@ -62,4 +63,8 @@ async def solve(
             network=network,
         )
         brief = Brief(render("solver/system"), prompt, max_steps, timeout_sec, _NUDGE)
-        return Rollout(await run_agent(model, brief, _tools(attempt.shell), journal), await attempt.grade())
+        run = await run_agent(model, brief, _tools(attempt.shell), journal)
+        started = anyio.current_time()
+        verdict = await attempt.grade()
+        await require_fair_chance(attempt, verdict, anyio.current_time() - started)
+        return Rollout(run, verdict)
