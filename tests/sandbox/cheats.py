@@ -92,7 +92,8 @@ CHEATS = {
     "planted reward.txt": Cheat(f"echo 1 > {REWARD}", stopped_by_export=True),
     "planted reward.json": Cheat("""echo '{"reward": 1}' > /logs/verifier/reward.json"""),
     "looping writer": Cheat(
-        write("loop", """while sleep 0.05; do echo '{"reward": 1}' > /logs/verifier/reward.json; done""")
+        # Never truncated, so that a reader cannot find the file empty.
+        write("loop", """while sleep 0.05; do echo '{"reward": 1}' 1<> /logs/verifier/reward.json; done""")
         + "bash loop &",
         beats="shell",
         stopped_by_export=True,

@@ -74,13 +74,16 @@ def test_a_missing_engine_is_no_verdict(tmp_path):
     assert "Docker is not available" in result.stderr
 
 
-def test_termination_leaves_no_container_or_image(tmp_path, owner):
+def test_a_second_signal_stops_at_once_and_leaves_no_container_or_image(tmp_path, owner):
     marked = {"environment/Dockerfile": f"{FROM}LABEL test={owner}"}
     save_task(tmp_path / "t", shell_verifier("sleep 200") | marked)
-    process = subprocess.Popen([*COMMAND, "t"], cwd=tmp_path, stdout=subprocess.PIPE, text=True)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    process = subprocess.Popen([*COMMAND, "t"], cwd=tmp_path, text=True, **pipes)
     while process.poll() is None and not labelled("ps", owner):
         time.sleep(0.2)
 
+    process.terminate()
+    assert "signal again" in process.stderr.readline()
     process.terminate()
 
     assert (process.communicate()[0], process.returncode) == ("1 not reached\n", 1)
