@@ -1,5 +1,6 @@
 """As much of a task's files as a prompt has room for, the most telling first."""
 
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ _ROOM = 70_000
 _MAX_LISTED, _LISTED_IN_A_FOLDER = 100, 8
 _SMALL_DATA_BYTES, _DATA_CHARACTERS = 8000, 2000
 _LARGEST_CODE_BYTES = 60_000
+# Code and prose shrink about three times, and rows of records six times or more.
+_MOST_CODE_SHRINKS = 5
 _BULK_DATA = (".log", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".dat")
 _SAMPLES_OF_A_KIND = 3
 
@@ -34,17 +37,20 @@ def excerpts(files: Files, withheld: Callable[[str], bool] = lambda path: False)
     samples: Counter[tuple[str, str]] = Counter()
     left_out: defaultdict[str, list[str]] = defaultdict(list)
     room = _ROOM
-    for path, file in sorted(files.items(), key=_importance):
-        if path in skipped or not file.regular:
-            continue
-        whole = not _is_data(path, file) or len(file.data) < _SMALL_DATA_BYTES
+    ranked = sorted(
+        (_is_data(path, file), not path.startswith("tests/"), len(file.data), path)
+        for path, file in files.items()
+        if path not in skipped and file.regular
+    )
+    for is_data, _, size, path in ranked:
+        file, whole = files[path], not is_data or size < _SMALL_DATA_BYTES
         text = clip(file.text, FILE_CHARACTERS if whole else _DATA_CHARACTERS)
         if file.data and file.digest in first_with:
             text = f"[the same as {first_with[file.digest]}]"
         if kind := _data_kind(path):
             samples[kind] += 1
         if file.binary or len(text) > room or withheld(path) or (kind and samples[kind] > _SAMPLES_OF_A_KIND):
-            left_out[dirname(path)].append(f"{path} ({len(file.data):,} bytes{', binary' * file.binary})")
+            left_out[dirname(path)].append(f"{path} ({size:,} bytes{', binary' * file.binary})")
         else:
             shown[path], room = text, room - len(text)
             first_with.setdefault(file.digest, path)
@@ -57,13 +63,11 @@ def _some(folder: str, entries: list[str]) -> list[str]:
     return sorted(entries)[:_LISTED_IN_A_FOLDER] + [f"{more} more in {folder}/"] * (more > 0)
 
 
-def _importance(item: tuple[str, File]) -> tuple[bool, bool, int]:
-    path, file = item
-    return _is_data(path, file), not path.startswith("tests/"), len(file.data)
-
-
 def _is_data(path: str, file: File) -> bool:
-    return bool(_data_kind(path)) or len(file.data) > _LARGEST_CODE_BYTES
+    size = len(file.data)
+    if _data_kind(path) or size > _LARGEST_CODE_BYTES:
+        return True
+    return size >= _SMALL_DATA_BYTES and size > _MOST_CODE_SHRINKS * len(zlib.compress(file.data, 1))
 
 
 def _data_kind(path: str) -> tuple[str, str] | None:

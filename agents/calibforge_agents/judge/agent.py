@@ -121,7 +121,7 @@ def _changes(before: Files, after: Files) -> str:
             sides = old.text.splitlines(), new.text.splitlines()
             diff = "\n".join(difflib.unified_diff(*sides, path, path, lineterm="", n=1))
         # A long diff only repeats the file, which the prompt holds already.
-        lines.append(diff if 0 < len(diff) <= _DIFF_CHARACTERS else f"{path} changed: review all of it")
+        lines.append(diff if 0 < len(diff) <= _DIFF_CHARACTERS else f"{path} changed: no diff is shown")
     return "\n".join(lines)
 
 
