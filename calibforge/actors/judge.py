@@ -3,7 +3,7 @@ from calibforge.log import events as ev
 from calibforge.rounds.jobs import Examine, Review, Validate
 from calibforge.rounds.state import Candidate
 from calibforge.runtime.journal import JobJournal
-from calibforge_agents.judge.agent import examine_attempt, review_specification
+from calibforge_agents.judge.agent import EarlierReview, examine_attempt, review_specification
 from calibforge_sandbox.validation.findings import Validation
 
 
@@ -18,11 +18,11 @@ async def validate(shop: Workshop, state: Candidate, job: Validate, journal: Job
 
 
 async def review(shop: Workshop, state: Candidate, job: Review, journal: JobJournal) -> ev.Reviewed:
-    approved = next((past.approved for past in reversed(state.past) if past.approved), None)
+    last = next((past.reviewed for past in reversed(state.past) if past.reviewed), None)
     answer = await review_specification(
         shop.models[shop.config.judge_name],
         await shop.task(state.draft),
-        shop.reader.files(approved) if approved else None,
+        EarlierReview(shop.reader.files(last[0]), last[1]) if last else None,
         journal,
     )
     problems = tuple(problem for problem in answer.problems if problem.strip())

@@ -38,8 +38,13 @@ class PastRevision:
     note: str
     reason: ev.RevisionReason
     decided: ev.RoundDecided | None
-    approved: ev.Manifest | None
+    reviewed: tuple[ev.Manifest, tuple[str, ...]] | None
+    """The files that the judge saw, and the problems that it found."""
     rollouts: tuple[int, ...]
+
+    @property
+    def approved(self) -> bool:
+        return self.reviewed is not None and not self.reviewed[1]
 
 
 @dataclass(frozen=True)
@@ -140,7 +145,7 @@ def _summary(state: Candidate) -> tuple[PastRevision, ...]:
     if not (revision := state.current) or not state.order:
         return ()
     draft = revision.draft
-    approved = draft.files if revision.reviewed and not revision.reviewed.problems else None
+    reviewed = (draft.files, revision.reviewed.problems) if revision.reviewed else None
     rollouts = tuple(rollout.attempt for rollout in revision.rollouts)
     return (
         PastRevision(
@@ -149,7 +154,7 @@ def _summary(state: Candidate) -> tuple[PastRevision, ...]:
             draft.note,
             state.order.reason,
             revision.decided,
-            approved,
+            reviewed,
             rollouts,
         ),
     )

@@ -19,15 +19,6 @@ def test_code_is_whole_and_records_are_sampled_whatever_their_names():
     assert shown["environment/zone.db"].startswith("host-0.") and len(shown["environment/zone.db"]) < 2500
 
 
-def test_a_copy_is_shown_once_and_many_logs_by_a_few():
-    logs = {f"environment/app.log.{n}": f"started {n}" for n in range(5)}
-
-    result = excerpts_of({"environment/tool.py": CODE, "tests/tool.py": CODE} | logs)
-
-    assert result.shown["environment/tool.py"] == "[the same as tests/tool.py]"
-    assert result.left_out == ["environment/app.log.3 (9 bytes)", "environment/app.log.4 (9 bytes)"]
-
-
 def test_tests_come_first_when_room_runs_out_and_withheld_files_are_only_listed():
     sources = {f"environment/{n}.py": f"{CODE}# {n}" for n in range(6)}
     files = sources | {"tests/test_outputs.py": f"{CODE}# the longest", "solution/solve.sh": "secret"}

@@ -2,7 +2,7 @@ import pytest
 
 from calibforge.demo.server import calling
 from calibforge_agents.errors import UnreadableJudgement
-from calibforge_agents.judge.agent import examine_attempt, review_specification
+from calibforge_agents.judge.agent import EarlierReview, examine_attempt, review_specification
 from calibforge_sandbox.verifier.verdict import Verdict
 from tests.provider import bash, in_turn, scripted_model
 from tests.tasks import make_task
@@ -22,15 +22,16 @@ async def test_an_unreadable_review_is_a_fault(journal, reply):
             await review_specification(model, make_task(), None, journal)
 
 
-async def test_a_revision_is_reviewed_with_its_diff_and_large_files_on_demand(journal):
+async def test_a_revision_is_reviewed_with_its_diff_its_last_review_and_large_files_on_demand(journal):
     task = make_task({"instruction.md": "Write 43.\n", "environment/log": "entry\n" * 200_000 + "last"})
     script = in_turn(
         calling("read_file", path="solution/solve.sh"), calling("report", trace="t", problems=["42?"])
     )
     async with scripted_model(script) as (model, server):
-        review = await review_specification(model, task, make_task().files, journal)
+        earlier = EarlierReview(make_task().files, ["The path is not stated."])
+        review = await review_specification(model, task, earlier, journal)
     prompt = server.requests[0]["messages"][1]["content"]
-    assert "+Write 43." in prompt
+    assert "+Write 43." in prompt and "<problem>\nThe path is not stated." in prompt
     assert "def test_answer" in prompt
     assert len(prompt) < 10_000
     assert "echo 42" in journal.outputs[0]

@@ -1,6 +1,6 @@
 import difflib
 from collections.abc import Sequence
-from typing import Any, Literal, Never, TypeVar
+from typing import Any, Literal, NamedTuple, Never, TypeVar
 
 from pydantic import BaseModel, Field
 
@@ -64,12 +64,17 @@ class ReadFile(BaseModel):
     page: int = Field(1, ge=1, description="Which part of a long file to show. Default 1.")
 
 
+class EarlierReview(NamedTuple):
+    files: Files
+    problems: Sequence[str]
+
+
 async def review_specification(
-    model: Model, task: Task, approved: Files | None, journal: Journal
+    model: Model, task: Task, earlier: EarlierReview | None, journal: Journal
 ) -> SpecificationReview:
-    """`approved` is the last revision that passed review, if any."""
-    changes = clip(_changes(approved, task.files), FILE_CHARACTERS) if approved else ""
-    prompt = render("judge/specification", changes=changes, **_shown(task))
+    """A judge that starts afresh each time finds new objections to what it had let pass."""
+    changes = clip(_changes(earlier.files, task.files), FILE_CHARACTERS) if earlier else ""
+    prompt = render("judge/specification", earlier=earlier, changes=changes, **_shown(task))
     return await _ask(model, prompt, SpecificationReview, [_file_tool(task)], journal)
 
 
