@@ -63,8 +63,16 @@ def pause(folder: RunFolder) -> None:
 @run_option
 def resume(folder: RunFolder) -> None:
     """Let a paused daemon go on."""
+    from calibforge.log.reader import LogReader
+    from calibforge.monitoring.health import current_pauses
+
     _order(folder, "resume")
-    click.echo("Resumed.")
+    with LogReader(folder) as reader:
+        pauses = current_pauses(reader, reader.before_last(0, kinds=["run_started"]))
+    # The daemon has ended the user's pause, but may not have logged that yet.
+    others = [f"Still waiting: {cause}" for scope, cause in pauses.items() if scope != "user"]
+    for line in others or ["Resumed."]:
+        click.echo(printable(line))
 
 
 @click.command()

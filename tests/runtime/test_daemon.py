@@ -1,8 +1,10 @@
 """The daemon with real containers, SQLite and HTTP."""
 
+import re
 import shutil
 import tomllib
 from collections import namedtuple
+from functools import partial
 
 import anyio
 import pytest
@@ -14,7 +16,7 @@ from calibforge.log.reader import LogReader
 from calibforge.runtime import inbox
 from calibforge.runtime.ledger import NO_LIMITS, Ledger
 from calibforge_sandbox.task import Task
-from tests.commands import owned
+from tests.commands import calibforge, owned
 from tests.provider import bash, error, in_turn, small_world
 from tests.tasks import SOLVE, save_task
 
@@ -114,6 +116,10 @@ async def test_a_nearly_full_disk_pauses_work_and_blames_no_task(run, monkeypatc
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage(0))
     async with run.serving("a quit"):
         assert "nearly full" in (await run.until(ev.WorkPaused))[0].cause
+        resume = partial(calibforge, "resume", "--dir", run.folder.path, cwd=None)
+        assert re.fullmatch(
+            "Still waiting: .*nearly full.*\n", (await anyio.to_thread.run_sync(resume)).stdout
+        )
         assert run.server.requests == []
         monkeypatch.undo()
     assert run.of(ev.Discarded)[0].reason == "author_gave_up"
