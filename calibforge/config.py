@@ -75,7 +75,7 @@ class Limits(Settings):
         25, gt=0, allow_inf_nan=True, description="Work waits for the next UTC day. `inf` for none."
     )
     candidate_usd: float = Field(
-        5, gt=0, allow_inf_nan=True, description="A candidate is dropped. `inf` for none."
+        10, gt=0, allow_inf_nan=True, description="A candidate is dropped. `inf` for none."
     )
     open_candidates: int = Field(8, ge=1, description="Candidates in flight at once.")
 
