@@ -138,7 +138,9 @@ class Workbench:
                 verdict = await attempt.grade()
                 seconds = anyio.current_time() - started
                 took = f"{seconds:.0f} s of the {task.config.verifier.timeout_sec:g} allowed"
-                notes = [verdict.fault, *verdict.cheats, _TOO_SLOW * (seconds > _SLOW_TEST_SECONDS)]
+                # Validation never runs a solver's code, however slow that is.
+                too_slow = seconds > _SLOW_TEST_SECONDS and not earlier
+                notes = [verdict.fault, *verdict.cheats, _TOO_SLOW * too_slow]
                 remarks = "".join(f"\n{note}" for note in filter(None, notes))
                 parts.append(f"--- tests: {verdict.outcome}, in {took}{remarks}\n{verdict.log}")
         return "\n".join(parts) or "The image builds and starts."
