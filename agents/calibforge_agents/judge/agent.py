@@ -125,8 +125,9 @@ def _changes(before: Files, after: Files) -> str:
         if not (old.binary or new.binary or len(old.data) + len(new.data) > 200_000):
             sides = old.text.splitlines(), new.text.splitlines()
             diff = "\n".join(difflib.unified_diff(*sides, path, path, lineterm="", n=1))
-        # A long diff only repeats the file, which the prompt holds already.
-        lines.append(diff if 0 < len(diff) <= _DIFF_CHARACTERS else f"{path} changed: no diff is shown")
+        # The diff of a rewrite only repeats the file, which the prompt holds already.
+        longest = max(_DIFF_CHARACTERS, min(len(new.data), FILE_CHARACTERS) // 2)
+        lines.append(diff if 0 < len(diff) <= longest else f"{path} changed: no diff is shown")
     return "\n".join(lines)
 
 
