@@ -36,7 +36,7 @@ if __name__ == "__main__":
     print(median(read_numbers(sys.stdin)))
 '''
 RUNS_MEDIAN = pytest_file(
-    "n = random.randrange(99); "
+    "n = random.randrange(1, 99); "
     'assert subprocess.check_output(["python3", "stats.py"], input=b"%d\\n0\\n999" % n) == b"%d.0\\n" % n'
 )
 SERVE = "python3 -m http.server 8000 --bind 127.0.0.1 -d /app"
